@@ -1,0 +1,1 @@
+"""Decoding, and the networks that turn frames into features."""

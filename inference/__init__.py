@@ -1,0 +1,1 @@
+"""Gibbs blocks, kernels, summaries, diagnostics, measures and comparisons."""

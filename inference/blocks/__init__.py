@@ -1,0 +1,1 @@
+"""The conditional updates that make up one sweep."""

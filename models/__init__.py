@@ -1,0 +1,1 @@
+"""The NumPyro models, their parts, and the pure recursions on them."""

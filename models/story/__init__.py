@@ -1,0 +1,1 @@
+"""Logical story units and recurring places."""
