@@ -1,0 +1,89 @@
+"""Columns of text turned into numbers, times, vectors and names."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+# What a spreadsheet would run. Leading apostrophes count too, which makes guarding reversible.
+_FORMULA = r"'*(?:[ \n]*[=+\-@]|[\t\r])"
+_NOT_A_NUMBER = ["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null", "None"]
+_NUMBER = {
+    mark: (
+        rf"[+\-−]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '’\xa0\u202f]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"  # noqa: RUF001
+        r"(?:[eE][+\-]?\d+)?|[+\-]?(?:[iI]nf|Infinity)"
+    ).replace(r"\xa0\u202f", "\xa0\u202f")
+    for mark, group in (".,", ",.")
+}
+_TIMECODE = (
+    r"^(?:(?P<days>\d+) days? )?(?:(?P<hours>\d+):)?(?P<minutes>\d+):(?P<seconds>[0-5]?\d(?:[.,]\d+)?)$"
+)
+
+
+def guard(text: pd.Series) -> pd.Series:
+    """Put an apostrophe before text that a spreadsheet would take for a formula."""
+    return text.mask(text.str.match(_FORMULA), "'" + text)
+
+
+def unguard(text: pd.Series) -> pd.Series:
+    guarded = text.str.match("'" + _FORMULA)
+    return text.mask(guarded, text.str.slice(1)) if guarded.any() else text
+
+
+def as_names(column: pd.Series) -> pd.Series:
+    """Text without outer spaces, missing where empty. The id 7 has one name, as an integer or a float."""
+    if (
+        column.dtype.kind == "f"
+        and (column.dropna().abs() < 2**53).all()
+        and (column.dropna() % 1 == 0).all()
+    ):
+        column = column.astype("Int64")
+    text = column.astype("str").str.strip()
+    return text.mask(text == "")
+
+
+def without_placeholders(text: pd.Series) -> pd.Series:
+    """For a column of numbers, where R's NA and its like mean missing."""
+    return text.mask(text.isin(_NOT_A_NUMBER))
+
+
+def decimal_marks(text: pd.Series) -> set[str]:
+    """The decimal marks under which every value is a number: both for "12" and "1,234", none for a word."""
+    values = without_placeholders(text).dropna()
+    return {
+        mark
+        for mark, pattern in _NUMBER.items()
+        if values[:100].str.fullmatch(pattern).all() and values.str.fullmatch(pattern).all()
+    }
+
+
+def to_numbers(text: pd.Series, mark: str = ".") -> pd.Series:
+    """Integers if all values are written as such, or else floats; missing where a value is no number."""
+    text = text.where(text.str.fullmatch(_NUMBER[mark]))
+    if text.str.contains(r"[^0-9eE\-]" if mark == "," else r"[^0-9.eE\-]").any():
+        text = text.str.replace("\u2212", "-").str.replace(rf"[^0-9A-Za-z{mark}\-]", "", regex=True)
+        text = text.str.replace(",", ".")
+    whole = text.notna().any() and text.dropna().str.fullmatch(r"-?\d{1,18}").all()
+    numbers = pa.array(text).cast(pa.int64() if whole else pa.float64())
+    mapper = {pa.int64(): pd.Int64Dtype()}.get if numbers.null_count else None
+    return numbers.to_pandas(types_mapper=mapper).set_axis(text.index)
+
+
+def timecode_seconds(text: pd.Series) -> np.ndarray:
+    """Seconds of H:MM:SS.mmm, with a point or a comma, or of M:SS. NaN for anything else."""
+    parts = pc.extract_regex(pa.array(text), _TIMECODE)
+    total = np.zeros(len(text))
+    for name, scale in {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}.items():
+        digits = pc.replace_substring(pc.utf8_lpad(pc.struct_field(parts, name), 1, "0"), ",", ".")
+        total += scale * digits.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    # The sum must be the very float that the same time, written in seconds, would give.
+    return total.round(9)
+
+
+def split_vectors(text: pd.Series) -> pa.Array:
+    """Lists of text from "[1, 2]", "(1; 2)" or NumPy's "[1. 2.]"."""
+    inner = text.str.strip("[](){} \r\n")
+    # Beside semicolons, commas are decimal marks.
+    inner = inner.mask(inner.str.contains(";"), inner.str.replace(",", "."))
+    inner = inner.str.replace(",", " ").str.replace(";", " ").str.strip()
+    return pc.ascii_split_whitespace(pa.chunked_array(pa.array(inner, pa.large_string())).combine_chunks())
