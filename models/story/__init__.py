@@ -1,1 +1,1 @@
-"""Logical story units and recurring places."""
+"""Story units: scenes, camera set-ups and places from the descriptors of shots."""
