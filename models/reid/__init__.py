@@ -1,1 +1,1 @@
-"""Re-identification of static objects."""
+"""Re-identification of static objects across the views of a place."""

@@ -66,7 +66,9 @@ def find_setups(vectors: Block) -> Indices:
 
     def link(centres: Block, squares: Float[np.ndarray, " item"]) -> Indices:
         def distances(rows: Indices) -> Block:
-            return (squares[rows, None] + squares[rows] - 2 * centres[rows] @ centres[rows].T) / SETUP_DISTANCE
+            return (
+                squares[rows, None] + squares[rows] - 2 * centres[rows] @ centres[rows].T
+            ) / SETUP_DISTANCE
 
         return group(centres, distances)
 

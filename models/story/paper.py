@@ -17,7 +17,10 @@ THRESHOLD = 0.4
 
 def context_vectors(blocks: Mapping[str, Block]) -> Block:
     """Vectors whose dot product is Equation 5. Colour stands in for place, and an absent block drops out."""
-    weighted = [(blocks.get("place", blocks.get("colour")), PLACE_WEIGHT), (blocks.get("objects"), OBJECT_WEIGHT)]
+    weighted = [
+        (blocks.get("place", blocks.get("colour")), PLACE_WEIGHT),
+        (blocks.get("objects"), OBJECT_WEIGHT),
+    ]
     present = [(block, weight) for block, weight in weighted if block is not None]
     total = sum(weight for _, weight in present)
     return np.hstack([unit_rows(block) * (weight / total) ** 0.5 for block, weight in present])
