@@ -29,7 +29,8 @@ def named_columns(source: str, columns: list[tuple[str, Any]], mapping: Mapping[
         named[name] = column
 
     by_spelling = {schema.spelling(name): name for name in named}
-    mapped, used = {}, set()
+    mapped = {}
+    used: set[str] = set()
     for ours, theirs in mapping.items():
         found = theirs if theirs in named else by_spelling.get(schema.spelling(theirs))
         parts = [found] if found is not None else _numbered_run(source, named, schema.spelling(theirs))
@@ -92,7 +93,7 @@ def as_block(name: str, column: Any, source: str, where: Callable[[int], str]) -
 
 def _as_lists(name: str, column: pd.Series, source: str) -> pa.Array | None:
     present = column.dropna()
-    first = present.iloc[0] if len(present) else None
+    first: Any = present.iloc[0] if len(present) else None
     if not isinstance(first, str) and np.ndim(first) > 0:
         schema.check_width(source, name, np.size(first))
         vectors = column.map(lambda cell: _widened(np.ravel(cell)), na_action="ignore")

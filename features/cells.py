@@ -1,5 +1,7 @@
 """Columns of text turned into numbers, times, vectors and names."""
 
+import unicodedata
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -8,11 +10,13 @@ import pyarrow.compute as pc
 # What a spreadsheet would run. Leading apostrophes count too, which makes guarding reversible.
 _FORMULA = r"'*(?:[ \n]*[=+\-@]|[\t\r])"
 _NOT_A_NUMBER = ["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null", "None"]
+_MINUS = "\u2212"
+_SPACERS = " '\u2019\xa0\u202f"
 _NUMBER = {
     mark: (
-        rf"[+\-−]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '’\xa0\u202f]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"  # noqa: RUF001
+        rf"[+\-{_MINUS}]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}{_SPACERS}]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
         r"(?:[eE][+\-]?\d+)?|[+\-]?(?:[iI]nf|Infinity)"
-    ).replace(r"\xa0\u202f", "\xa0\u202f")
+    )
     for mark, group in (".,", ",.")
 }
 _TIMECODE = (
@@ -42,6 +46,20 @@ def as_names(column: pd.Series) -> pd.Series:
     return text.mask(text == "")
 
 
+def name_key(name: str) -> str:
+    """What a name is apart from its spelling. Case is kept in ids as short as "a" and "A"."""
+    plain = unicodedata.normalize("NFKC", name)
+    return plain.casefold().rstrip(".") if len(plain) > 2 else plain
+
+
+def one_spelling(names: pd.Series) -> pd.Series:
+    """Give "Sheldon" and "SHELDON" whichever spelling is commoner."""
+    counts = names.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    commonest: dict[str, str] = {}
+    spellings = {name: commonest.setdefault(name_key(name), name) for name in counts.index.tolist()}
+    return names if len(commonest) == len(spellings) else names.map(spellings)
+
+
 def without_placeholders(text: pd.Series) -> pd.Series:
     """For a column of numbers, where R's NA and its like mean missing."""
     return text.mask(text.isin(_NOT_A_NUMBER))
@@ -61,7 +79,7 @@ def to_numbers(text: pd.Series, mark: str = ".") -> pd.Series:
     """Integers if all values are written as such, or else floats; missing where a value is no number."""
     text = text.where(text.str.fullmatch(_NUMBER[mark]))
     if text.str.contains(r"[^0-9eE\-]" if mark == "," else r"[^0-9.eE\-]").any():
-        text = text.str.replace("\u2212", "-").str.replace(rf"[^0-9A-Za-z{mark}\-]", "", regex=True)
+        text = text.str.replace(_MINUS, "-").str.replace(rf"[^0-9A-Za-z{mark}\-]", "", regex=True)
         text = text.str.replace(",", ".")
     whole = text.notna().any() and text.dropna().str.fullmatch(r"-?\d{1,18}").all()
     numbers = pa.array(text).cast(pa.int64() if whole else pa.float64())

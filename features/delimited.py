@@ -18,6 +18,7 @@ from entscene.features.errors import InputError
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
+_TOTAL = re.compile(r"(?i)(?:grand )?totals?:?|sum:?")
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
 
 
@@ -48,7 +49,10 @@ def read_delimited(path: Path, columns: Mapping[str, str]) -> tuple[list[tuple[s
     filled = body.notna().any(axis="columns")
     # Files that were joined end to end repeat their header.
     repeated = (body[0] == header[0]) & (body[len(header) - 1] == header[-1]) & (len(header) > 1)
-    keep = (filled & ~repeated).to_numpy()
+    keep = (filled & ~repeated).to_numpy(copy=True)
+    if keep.any() and len(header) > 1:
+        last = np.flatnonzero(keep)[-1]
+        keep[last] = not _TOTAL.fullmatch(body.iloc[last].dropna().iloc[0])
     body, lines = body[keep].reset_index(drop=True), lines[keep]
     schema.check_rows(str(path), len(body))
 
@@ -65,6 +69,13 @@ def read_delimited(path: Path, columns: Mapping[str, str]) -> tuple[list[tuple[s
         for index, name in named.items()
         if wanted.get(schema.spelling(name), schema.spelling(name)) in schema.NAMES
     }
+    if separator == ",":
+        # In a column that is only carried through, "1,2" is more likely a list than a number.
+        text_columns |= {
+            index
+            for index, name in named.items()
+            if not _is_known(name, wanted) and body[index].str.contains(",", regex=False).any()
+        }
     typed = _typed({index: body[index] for index in named if index not in text_columns}, separator)
     return [
         (name, typed[index] if index in typed else cells.unguard(body[index].replace("", None)))
@@ -73,23 +84,23 @@ def read_delimited(path: Path, columns: Mapping[str, str]) -> tuple[list[tuple[s
     ], lines
 
 
+def _is_known(header: str, wanted: Mapping[str, str]) -> bool:
+    if not 0 < len(header) < 200 or header[0] in "-0123456789":
+        return False
+    stem = schema.numbered(header)
+    in_block = stem is not None and stem[0] in ("f", *schema.BLOCKS, *wanted)
+    return in_block or schema.known_name(header) is not None or schema.spelling(header) in wanted
+
+
 def _find_header(path: Path, text: str, wanted: Mapping[str, str]) -> tuple[str, int, list[str]]:
     """The separator, the lines above the header, and the header: the line with most known names."""
-    stems = {"f", *schema.BLOCKS, *wanted}
-
-    def known(cell: str) -> bool:
-        if len(cell) > 200:
-            return False
-        stem = schema.numbered(cell)
-        return bool(schema.known_name(cell) or schema.spelling(cell) in wanted or (stem and stem[0] in stems))
-
     best, best_rank = None, (0, 0)
     for number, line in enumerate(islice(io.StringIO(text[:1_000_000], newline=None), _TITLE_LINES)):
         for separator in _SEPARATORS:
             row = _split(line, separator)
             if not any(row) or (best and best_rank[0] and re.match(r"[-+]?\d", row[-1])):
                 continue
-            rank = (sum(map(known, row)), sum(map(bool, row)))
+            rank = (sum(_is_known(cell, wanted) for cell in row), sum(map(bool, row)))
             if rank > best_rank:
                 best, best_rank = (separator, number, row), rank
     if best is None:
@@ -157,6 +168,9 @@ def _read_cells(
         # In a table of one column, only "" can tell an empty value from an empty row.
         body[index] = cells.as_names(raw).mask(raw == "", "") if width == 1 else cells.as_names(raw)
     lines = np.delete(np.arange(len(table) + len(dropped)), dropped) + skipped + 2
+    # A quote that is never closed takes all the lines below it into the last cell.
+    if len(table) and "\n" in (table.columns[-1][-1].as_py() or "") and below.count('"') % 2:
+        raise InputError(f"{path}, line {lines[-1]}: a quote is opened and never closed; close or remove it")
     return pd.DataFrame(body), lines
 
 
@@ -181,10 +195,10 @@ def _typed(columns: dict[int, pd.Series], separator: str) -> dict[int, pd.Series
             else:
                 unsure[index] = text
     for index, text in unsure.items():
-        if len(seen) == 1:
+        if not text.str.contains(",", regex=False).any():
+            typed[index] = cells.to_numbers(text, "," if seen == {","} else ".")
+        elif len(seen) == 1:
             typed[index] = cells.to_numbers(text, *seen)
-        elif not text.str.contains(",", regex=False).any():
-            typed[index] = cells.to_numbers(text, ".")
         elif separator == ";":
             typed[index] = cells.to_numbers(text, ",")
     return typed

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from entscene.features import schema
+from entscene.features import cells, schema
 from entscene.features.blocks import listing
 from entscene.features.errors import InputError
 from entscene.features.table import Table, read_table
@@ -104,7 +104,7 @@ def _checked_frame(name: str, table: Table) -> pd.DataFrame:
         if key != "features":
             frame[key] = pd.Series(list(block))
     if "video" in table:
-        frame["video"] = table.text("video")
+        frame["video"] = cells.one_spelling(table.text("video"))
         table.check(frame["video"].isna(), "'video' is empty; name the video in every row")
     else:
         frame.insert(0, "video", name)
@@ -131,15 +131,12 @@ def entity_labels(frame: pd.DataFrame, tables: Sequence[Table], unknown: str | N
     """Each row's known identity, missing where it is unobserved."""
     if "entity" not in frame:
         return pd.Series(index=frame.index, dtype="str")
-    labels = frame["entity"].astype("str")
+    labels = cells.one_spelling(frame["entity"].astype("str"))
     if unknown is not None:
-        unknown = str(unknown).strip()
-        alike = labels[labels.str.lower() == unknown.lower()]
-        if len(alike) and not (alike == unknown).any():
-            raise InputError(
-                f"no entity is called {unknown!r}, but one is {alike.iloc[0]!r}; give that as --unknown"
-            )
-        labels = labels.mask(labels == unknown)
+        key = cells.name_key(str(unknown).strip())
+        labels = labels.mask(
+            labels.isin([name for name in labels.dropna().unique() if cells.name_key(name) == key])
+        )
     diarised = [table.path is not None and table.path.suffix.lower() == ".rttm" for table in tables]
     if any(diarised) and frame["video"].nunique() > 1:
         local = np.repeat(diarised, list(map(len, tables))) & labels.str.fullmatch(_DIARISER_ID)

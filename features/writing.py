@@ -117,7 +117,8 @@ def read_csv(path: str | os.PathLike[str]) -> pd.DataFrame:
     """The inverse of `write_csv`. Empty text comes back as missing."""
     try:
         data = Path(path).read_bytes()
-        header, first, *_ = [*_first_rows(data.decode("utf-8-sig")), [], []]
+        rows = _first_rows(data.decode("utf-8-sig"))
+        header, first = next(rows), next(rows, [""])
         quoted = {f"f{index}": pa.string() for index, cell in enumerate(first) if cell.startswith('"')}
         names = [cell[1:-1].replace('""', '"') if cell.startswith('"') else cell for cell in header]
         table = pyarrow.csv.read_csv(

@@ -10,11 +10,13 @@ from entscene.features.errors import InputError
 
 
 class _MapColumn(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, args: Any, value: Any, *_: Any, **__: Any) -> None:
-        ours, _equals, theirs = (part.strip() for part in value.partition("="))
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: Any, values: Any, option_string: str | None = None
+    ) -> None:
+        ours, _equals, theirs = (part.strip() for part in values.partition("="))
         if not (ours and theirs):
-            parser.error(f"--column takes NAME=YOURS, such as features=embedding, not {value!r}")
-        args.columns = {**(args.columns or {}), ours: theirs}
+            parser.error(f"--column takes NAME=YOURS, such as features=embedding, not {values!r}")
+        namespace.columns = {**(namespace.columns or {}), ours: theirs}
 
 
 def add_table_options(parser: argparse.ArgumentParser, *, unknown: bool = True) -> None:
