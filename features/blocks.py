@@ -44,6 +44,9 @@ def named_columns(source: str, columns: list[tuple[str, Any]], mapping: Mapping[
         used.update(part for part in parts if not part.startswith("true_"))
     kept = {f"{name}_input" if name in mapped else name: named[name] for name in named if name not in used}
     named = mapped | kept
+    for header, column in kept.items():
+        if time := schema.time_in_seconds(header):
+            named.setdefault(time, column)
 
     for block, stem in [("features", "f"), *zip(schema.BLOCKS, schema.BLOCKS, strict=True)]:
         if block not in mapped and (parts := _numbered_run(source, named, stem)):
@@ -107,7 +110,8 @@ def _as_lists(name: str, column: pd.Series, source: str) -> pa.Array | None:
 
 
 def _widened(vector: np.ndarray) -> np.ndarray:
-    return vector.astype(np.result_type(vector.dtype, np.float32), copy=False)
+    numeric = vector.dtype.kind in "biuf"
+    return vector.astype(np.result_type(vector.dtype, np.float32), copy=False) if numeric else vector
 
 
 def _stack(name: str, lists: pa.Array, source: str, where: Callable[[int], str]) -> np.ndarray:
@@ -123,6 +127,10 @@ def _stack(name: str, lists: pa.Array, source: str, where: Callable[[int], str])
             "complete or delete the row"
         )
     values = lists.flatten()
+    if name not in schema.BLOCKS and not (
+        pa.types.is_floating(values.type) or pa.types.is_integer(values.type)
+    ):
+        raise TypeError("not numbers")
     try:
         numbers = values if values.type == pa.float32() else values.cast(pa.float64())
     except pa.ArrowInvalid:

@@ -65,6 +65,14 @@ def without_placeholders(text: pd.Series) -> pd.Series:
     return text.mask(text.isin(_NOT_A_NUMBER))
 
 
+def track_ids(column: pd.Series) -> pd.Series:
+    """Missing for a row with no track, which trackers also write as -1."""
+    if column.dtype.kind in "iuf":
+        return column.mask((column == -1).fillna(False))
+    names = without_placeholders(as_names(column))
+    return names.mask(names == "-1")
+
+
 def decimal_marks(text: pd.Series) -> set[str]:
     """The decimal marks under which every value is a number: both for "12" and "1,234", none for a word."""
     values = without_placeholders(text).dropna()
@@ -101,7 +109,8 @@ def timecode_seconds(text: pd.Series) -> np.ndarray:
 def split_vectors(text: pd.Series) -> pa.Array:
     """Lists of text from "[1, 2]", "(1; 2)" or NumPy's "[1. 2.]"."""
     inner = text.str.strip("[](){} \r\n")
-    # Beside semicolons, commas are decimal marks.
-    inner = inner.mask(inner.str.contains(";"), inner.str.replace(",", "."))
+    # Where semicolons or spaces part the values, commas are decimal marks.
+    if inner[:100].str.contains(r";|\d\s+-?\d+,\d").any():
+        inner = inner.str.replace(",", ".")
     inner = inner.str.replace(",", " ").str.replace(";", " ").str.strip()
     return pc.ascii_split_whitespace(pa.chunked_array(pa.array(inner, pa.large_string())).combine_chunks())

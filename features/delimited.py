@@ -4,7 +4,8 @@ import csv
 import io
 import re
 from collections.abc import Mapping
-from itertools import islice
+from contextlib import suppress
+from itertools import islice, pairwise
 from pathlib import Path
 
 import charset_normalizer
@@ -52,7 +53,8 @@ def read_delimited(path: Path, columns: Mapping[str, str]) -> tuple[list[tuple[s
     keep = (filled & ~repeated).to_numpy(copy=True)
     if keep.any() and len(header) > 1:
         last = np.flatnonzero(keep)[-1]
-        keep[last] = not _TOTAL.fullmatch(body.iloc[last].dropna().iloc[0])
+        values = body.iloc[last].dropna()
+        keep[last] = not (_TOTAL.fullmatch(values.iloc[0]) and cells.decimal_marks(values.iloc[1:]))
     body, lines = body[keep].reset_index(drop=True), lines[keep]
     schema.check_rows(str(path), len(body))
 
@@ -64,24 +66,29 @@ def read_delimited(path: Path, columns: Mapping[str, str]) -> tuple[list[tuple[s
             named[index] = header[index] or f"column_{index + 1}"
         elif column.notna().any():
             raise _ragged(path, lines[column.notna().argmax()], index + 1, len(header))
-    text_columns = {
-        index
+    maybe_numbers = {
+        index: body[index]
         for index, name in named.items()
-        if wanted.get(schema.spelling(name), schema.spelling(name)) in schema.NAMES
+        if not _is_text(name, body[index], wanted, separator)
     }
-    if separator == ",":
-        # In a column that is only carried through, "1,2" is more likely a list than a number.
-        text_columns |= {
-            index
-            for index, name in named.items()
-            if not _is_known(name, wanted) and body[index].str.contains(",", regex=False).any()
-        }
-    typed = _typed({index: body[index] for index in named if index not in text_columns}, separator)
+    typed = _typed(maybe_numbers, separator)
     return [
         (name, typed[index] if index in typed else cells.unguard(body[index].replace("", None)))
         for index, name in named.items()
         if header[index] or body[index].notna().any()
     ], lines
+
+
+def _is_text(header: str, values: pd.Series, wanted: Mapping[str, str], separator: str) -> bool:
+    """Whether a column stays text even if it reads as numbers."""
+    name = wanted.get(schema.spelling(header), schema.spelling(header))
+    if name in schema.IDS:
+        # Shot 1.10 is not shot 1.1.
+        return bool(values.str.contains(r"[.,]\d*[1-9]").any())
+    if separator == "," and not _is_known(header, wanted):
+        # In a column that is only carried through, "1,2" is more likely a list than a number.
+        return bool(values.str.contains(",", regex=False).any())
+    return name in schema.NAMES
 
 
 def _is_known(header: str, wanted: Mapping[str, str]) -> bool:
@@ -94,15 +101,14 @@ def _is_known(header: str, wanted: Mapping[str, str]) -> bool:
 
 def _find_header(path: Path, text: str, wanted: Mapping[str, str]) -> tuple[str, int, list[str]]:
     """The separator, the lines above the header, and the header: the line with most known names."""
-    best, best_rank = None, (0, 0)
-    for number, line in enumerate(islice(io.StringIO(text[:1_000_000], newline=None), _TITLE_LINES)):
-        for separator in _SEPARATORS:
-            row = _split(line, separator)
-            if not any(row) or (best and best_rank[0] and re.match(r"[-+]?\d", row[-1])):
-                continue
-            rank = (sum(_is_known(cell, wanted) for cell in row), sum(map(bool, row)))
+    best, best_rank = None, (False, False, 0, 0)
+    for separator in _SEPARATORS:
+        rows = _first_rows(text, separator)
+        for (last_line, row), (_, below) in pairwise([*rows, (0, [])]):
+            known, filled = sum(_is_known(cell, wanted) for cell in row), sum(map(bool, row))
+            rank = (known > 0, len(below) >= filled, known, filled)
             if rank > best_rank:
-                best, best_rank = (separator, number, row), rank
+                best, best_rank = (separator, last_line - 1, row), rank
     if best is None:
         raise InputError(f"{path} is empty; a table needs a header and at least one row")
     separator, number, header = best
@@ -112,12 +118,16 @@ def _find_header(path: Path, text: str, wanted: Mapping[str, str]) -> tuple[str,
     return separator, number, header
 
 
-def _split(line: str, separator: str) -> list[str]:
-    try:
-        row = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    except csv.Error:
-        return []
-    return [cell.strip() for cell in row]
+def _first_rows(text: str, separator: str) -> list[tuple[int, list[str]]]:
+    """The first rows that are not empty, each with the number of the line on which it ends."""
+    reader = csv.reader(io.StringIO(text[:500_000], newline=None), delimiter=separator, skipinitialspace=True)
+    rows = []
+    # A cell too long for the reader, as under the wrong separator, ends the search.
+    with suppress(csv.Error):
+        for row in islice(reader, _TITLE_LINES + 1):
+            if any(stripped := [cell.strip() for cell in row]):
+                rows.append((reader.line_num, stripped))
+    return rows
 
 
 def _read_cells(
@@ -128,8 +138,7 @@ def _read_cells(
     below = text[ends[-1].end() :].rstrip("\x1a")
     if separator + ' "' in below[:100_000]:
         below = re.sub(rf'("[^"]*")|(?<={re.escape(separator)}) +(?=")', r"\1", below)
-    first = re.search(r"[^\r\n]*[^\s,;][^\r\n]*", below)
-    width = max(names, len(_split(first[0], separator)) if first else 0)
+    width = max([names, *(len(row) for _, row in _first_rows(below, separator)[:1])])
     dropped: list[int] = []
     ragged: list[pyarrow.csv.InvalidRow] = []
 

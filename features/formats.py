@@ -1,5 +1,6 @@
 """Table files of each format, read as named columns. Sizes are checked first, and nothing is unpickled."""
 
+import math
 import zipfile
 import zlib
 from collections import Counter
@@ -17,6 +18,7 @@ from entscene.features.delimited import read_delimited, read_text
 from entscene.features.errors import InputError
 
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+_OTHER_TABLES = (".json", ".jsonl", ".feather", ".h5", ".mat", ".rds", ".gz", ".zip")
 _PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
 _VIDEOS = (".mp4", ".m4v", ".mkv", ".mov", ".avi", ".webm", ".ts", ".mpg")
 
@@ -37,6 +39,8 @@ def read_file(path: Path, columns: Mapping[str, str]) -> Contents:
         raise InputError(f"{path}: no such file; check the name and the folder")
     if suffix in _SPREADSHEETS:
         raise InputError(f"{path} is a spreadsheet; save the sheet as CSV")
+    if suffix in _OTHER_TABLES:
+        raise InputError(f"{path}: {suffix} files are not read; save the table as plain CSV, Parquet or NPZ")
     if suffix in _PICKLES:
         raise InputError(f"{path} is a pickle, which could run code; save it as CSV, Parquet or NPZ")
     if suffix in _VIDEOS:
@@ -109,7 +113,8 @@ def _array_shape(path: Path, name: str, file: IO[bytes]) -> tuple[int, ...]:
             "save text as np.asarray(values, dtype=str) and vectors as one 2-D array"
         )
     schema.check_rows(str(path), shape[0] if shape else 0)
-    schema.check_width(str(path), name, int(np.prod(shape[1:], dtype=float)))
+    if len(shape) == 2 or schema.known_name(name):
+        schema.check_width(str(path), name, math.prod(shape[1:]))
     return shape
 
 
@@ -117,9 +122,11 @@ def _read_npz(path: Path, columns: Mapping[str, str]) -> Contents:
     with zipfile.ZipFile(path) as archive:
         members = {name.removesuffix(".npy"): name for name in archive.namelist() if name.endswith(".npy")}
         schema.check_headers(str(path), members)
-        for name, member in members.items():
+        for name, member in list(members.items()):
             with archive.open(member) as file:
-                _array_shape(path, name, file)
+                # A stack of images is no column, and may be huge.
+                if len(_array_shape(path, name, file)) > 2 and not schema.known_name(name):
+                    del members[name]
         arrays = {}
         for name, member in members.items():
             with archive.open(member) as file:

@@ -11,15 +11,18 @@ MAX_FEATURES = 4096
 BLOCKS = ("features", "place", "objects", "colour")
 NAMES = ("video", "entity", "label", "true_entity", "true_object")
 """Columns that are text even where they look like numbers."""
+IDS = ("track", "shot", "scene", "true_scene")
 _KNOWN = frozenset(
     (
         *BLOCKS,
         *NAMES,
-        *("start", "end", "duration", "track", "shot", "scene", "object", "true_scene"),
+        *IDS,
+        *("start", "end", "duration", "object"),
         *("first_frame", "last_frame", "first", "last", "transition"),
         *("frame", "x1", "y1", "x2", "y2", "width", "height", "score", "depth", "focal"),
     )
 )
+_IN_SECONDS = re.compile(r"(start|end|duration)(?:_?time)?[_(\[]+(?:s|secs?|seconds)[)\]]?")
 _NUMBERED = re.compile(r"(.*?)[_.]?(\d+)")
 
 
@@ -40,6 +43,12 @@ def known_name(header: str) -> str | None:
     if name in _KNOWN or name.startswith(("true_", "context_")):
         return name
     return None
+
+
+def time_in_seconds(header: str) -> str | None:
+    """Which time a header such as "Start (s)" or "end_time_seconds" gives, if it states that unit."""
+    match = _IN_SECONDS.fullmatch(spelling(header))
+    return match[1] if match else None
 
 
 def check_rows(source: str, rows: int) -> None:

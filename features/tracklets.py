@@ -104,7 +104,7 @@ def _ids(frame: pd.DataFrame, column: str, video: Int[np.ndarray, " row"]) -> In
     if column not in frame:
         return np.full(len(frame), -1)
     values = frame[column] if frame[column].dtype.kind in "iuf" else cells.as_names(frame[column])
-    local = pd.factorize(values, sort=True)[0]
+    local = pd.factorize(cells.track_ids(values) if column == "track" else values, sort=True)[0]
     distinct = pd.factorize(video * (len(frame) + 1) + local, sort=True)[0]
     return np.where(local >= 0, distinct, -1)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from entscene.features.blocks import listing
-from entscene.features.cells import without_placeholders
+from entscene.features.cells import track_ids, without_placeholders
 from entscene.features.errors import InputError
 from entscene.features.table import Source, Table, read_table
 from entscene.inference.measures_table import (
@@ -87,6 +87,8 @@ def _columns(table: Table, labels: Sequence[str]) -> pd.DataFrame:
     """What scoring reads of a table, checked."""
     frame = pd.DataFrame({name: table.text(name) for name in ("video", "track", *labels) if name in table})
     frame = frame.reindex(table.frame.index)
+    if "track" in frame:
+        frame["track"] = track_ids(frame["track"])
     if "true_scene" in frame:
         frame["true_scene"] = without_placeholders(frame["true_scene"])
     if "start" in table:

@@ -96,6 +96,31 @@ def test_every_form_of_a_block_gives_the_same_array(tmp_path_factory, rows, widt
         np.testing.assert_array_equal(read_table(source).block("features"), block, err_msg=str(source))
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        'entity,line\nann,"start, end, video, shot"\nsum,"and\nstart,end,shot"\n',
+        "entity;line\nann;well, start, end, video, shot\nsum;up\n",
+    ],
+)
+def test_dialogue_is_not_taken_for_a_header_or_a_total(tmp_path, text):
+    assert read_table(saved(tmp_path, text)).text("entity").tolist() == ["ann", "sum"]
+
+
+def test_ids_and_units_as_people_write_them(tmp_path):
+    text = "entity,shot,track,Start (s),End Time (seconds)\na,1.10,-1,3,4\nb,1.1,-1,1,2\n"
+    found = read_tracklets(saved(tmp_path, text))
+    assert found.order.tolist() == [1, 0]
+    assert found.gap.tolist() == [0, 1]
+    assert not found.same_track.any()
+
+
+def test_what_is_not_a_block_is_left_alone(tmp_path):
+    assert read_table(pd.DataFrame({"ids": [["007"], ["8"]]})).frame["ids"].tolist() == [["007"], ["8"]]
+    np.savez(tmp_path / "a.npz", entity=["a"], faces=np.zeros((1, 64, 64, 3), np.uint8))
+    assert list(read_table(tmp_path / "a.npz").frame) == ["entity"]
+
+
 def test_column_mapping(tmp_path):
     path = saved(tmp_path, "Title\nSpeaker;entity;emb_0;emb_1\n01;x;1,5;2\n")
     table = read_table(path, columns={"entity": "speaker", "features": "emb"})
