@@ -54,7 +54,7 @@ def name_key(name: str) -> str:
 
 def one_spelling(names: pd.Series) -> pd.Series:
     """Give "Sheldon" and "SHELDON" whichever spelling is commoner."""
-    counts = names.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    counts = names.value_counts().sort_index(ascending=False).sort_values(ascending=False, kind="stable")
     commonest: dict[str, str] = {}
     spellings = {name: commonest.setdefault(name_key(name), name) for name in counts.index.tolist()}
     return names if len(commonest) == len(spellings) else names.map(spellings)
