@@ -41,7 +41,8 @@ def _clock(seconds: float, digits: int) -> str:
 
 def to_webvtt(scenes: pd.DataFrame) -> str:
     cues = [
-        f"{number}\n{_clock(scene['start'], 3)} --> {_clock(scene['end'], 3)}\n{html.escape(title, quote=False)}\n"
+        f"{number}\n{_clock(scene['start'], 3)} --> {_clock(scene['end'], 3)}\n"
+        f"{html.escape(title, quote=False)}\n"
         for number, (title, scene) in enumerate(_chapters(scenes), 1)
     ]
     return "\n".join(["WEBVTT\n", *cues])

@@ -51,10 +51,11 @@ def crop_colours(detections: pd.DataFrame, folder: str | os.PathLike[str]) -> Fl
         home = subfolders.get(str(video), alone)
         images = _numbered_images(home) if home else {}
         middle = rows.groupby("shot")["frame"].quantile(interpolation="lower")
-        for (shot, frame), at in rows.groupby(["shot", "frame"]).indices.items():  # type: ignore[misc]
+        for _, boxes in rows.groupby(["shot", "frame"]):
+            shot, frame = boxes["shot"].iloc[0], boxes["frame"].iloc[0]
             of_shot = images.get(("shot", shot)) if frame == middle[shot] else None
             if path := images.get(("frame", frame), of_shot):
-                colours[rows.index[at]] = _histograms(path, rows.iloc[at])
+                colours[boxes.index] = _histograms(path, boxes)
     if not colours.any():
         raise InputError(
             f"{folder} has no image of any frame with detections; name them like frame_120.png or "

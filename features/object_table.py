@@ -57,7 +57,7 @@ def read_detections(source: Source, columns: Mapping[str, str] | None = None) ->
         (rows["x2"] < rows["x1"]) | (rows["y2"] < rows["y1"]),
         "the box ends before it starts; give its top left (x1, y1) and bottom right (x2, y2) in pixels",
     )
-    if rows[["x2", "y2"]].max(axis=None) <= 1.5 and rows["width"].min() > 16:
+    if rows[["x2", "y2"]].to_numpy().max() <= 1.5 and rows["width"].min() > 16:
         table.check(rows["x2"] <= 1.5, "the boxes are fractions of the frame; multiply by width and height")
     static = ~rows["label"].isin(LIVING)
     table.check(

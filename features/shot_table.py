@@ -17,20 +17,20 @@ DESCRIPTORS = ("place", "objects", "colour")
 class Shots:
     table: Table
     timeline: pd.DataFrame
-    """`video`, `first_frame`, `last_frame` and perhaps `start` and `end`, sorted, indexed by the input's row."""
+    """`video`, `first_frame`, `last_frame` and any `start` and `end`, sorted, indexed by input row."""
     blocks: dict[str, Float[np.ndarray, "shot _"]]
     """The descriptors, in the timeline's order."""
 
     @property
     def videos(self) -> list[Int[np.ndarray, " shot"]]:
         """The positions of each video's shots in the timeline."""
-        return list(self.timeline.groupby("video", sort=False).indices.values())
+        return [np.asarray(rows) for rows in self.timeline.groupby("video", sort=False).indices.values()]
 
     def require_descriptors(self) -> None:
         if not self.blocks:
             raise InputError(
                 f"{self.table.name} has no descriptors; add 'place', 'objects' or 'colour' with a list of "
-                "numbers in each row (`entscene extract` writes them), or name yours with --column place=YOURS"
+                "numbers in each row, as `entscene extract` does, or name yours with --column"
             )
 
 

@@ -31,12 +31,12 @@ class Atlas(NamedTuple):
     traits: Float[Array, "slot 2 trait"]  # summed weights and weighted values
     looks: Float[Array, "slot width+2"]  # count, summed squared length and summed vector
     pairs: Float[
-        Array, "slot slot 5"
+        Array, "slot 5 slot"
     ]  # count, summed distance and summed offset, turned to the atlas's frame
 
 
 def empty_atlas(slots: int, like: Sightings) -> Atlas:
-    shapes = (slots,), (slots, 2, like.traits.shape[1]), (slots, like.look.shape[1] + 2), (slots, slots, 5)
+    shapes = (slots,), (slots, 2, like.traits.shape[1]), (slots, like.look.shape[1] + 2), (slots, 5, slots)
     return Atlas(jnp.full(slots, -1, jnp.int32), *(jnp.zeros(shape, jnp.float32) for shape in shapes))
 
 
@@ -59,10 +59,10 @@ def record(
     position = turn(view.position, yaw)
 
     def add_pairs(row: Array, pairs: Array) -> Array:
-        offset = position[row] - position
+        offset = position - position[row]
         distance = jnp.linalg.norm(offset, axis=1, keepdims=True)
         sums = jnp.hstack([jnp.ones_like(distance), distance, offset])
-        return pairs.at[slots[row], slots].add((weight * held[row])[:, None] * sums)
+        return pairs.at[slots[row], :, slots].add((weight * held[row])[:, None] * sums)
 
     traits = jnp.stack([view.trait_weight, view.trait_weight * view.traits], axis=1)
     looks = jnp.hstack([view.has_look[:, None], (view.look**2).sum(axis=1, keepdims=True), view.look])
@@ -81,5 +81,5 @@ def vacate(atlas: Atlas, slot: Int[Array, ""], serial: Int[Array, ""]) -> Atlas:
         atlas.views.at[slot].set(0),
         atlas.traits.at[slot].set(0),
         atlas.looks.at[slot].set(0),
-        atlas.pairs.at[slot].set(0).at[:, slot].set(0),
+        atlas.pairs.at[slot].set(0).at[:, :, slot].set(0),
     )

@@ -14,7 +14,7 @@ OWN_SIZE_SHARE = 0.5  # how far a guessed depth follows the box, against the res
 
 
 def focal_lengths(boxes: pd.DataFrame) -> Float[np.ndarray, " box"]:
-    return boxes["focal"].fillna(FOCAL_PER_SIDE * np.maximum(boxes["width"], boxes["height"])).to_numpy()
+    return boxes["focal"].fillna(FOCAL_PER_SIDE * boxes[["width", "height"]].max(axis=1)).to_numpy()
 
 
 def corners(boxes: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, Bool[np.ndarray, "box 2"]]:
@@ -30,7 +30,7 @@ def fill_depths(boxes: pd.DataFrame) -> Float[np.ndarray, " box"]:
     """Measured depths, or else guesses from how large each box and its view's others are for their class."""
     _, sides, cut_off = corners(boxes)
     log_size = pd.Series(np.log(sides).mean(axis=1), boxes.index)
-    log_depth = np.log(boxes["depth"].astype(float))
+    log_depth = pd.Series(np.log(boxes["depth"].to_numpy(float)), boxes.index)
     kind = [boxes["place"], boxes["label"]]
     usual_depth = log_depth.groupby(boxes["place"]).transform("median").fillna(0)
     true_size = (log_size + log_depth).groupby(kind).transform("median")
@@ -40,7 +40,7 @@ def fill_depths(boxes: pd.DataFrame) -> Float[np.ndarray, " box"]:
     shared = (own * trust).groupby(boxes["view"]).transform("sum") / trust.groupby(boxes["view"]).transform(
         "sum"
     )
-    return np.exp(log_depth.fillna(shared + OWN_SIZE_SHARE * trust * (own - shared))).to_numpy()
+    return np.exp(log_depth.fillna(shared + OWN_SIZE_SHARE * trust * (own - shared)).to_numpy())
 
 
 def back_project(boxes: pd.DataFrame, depth: Float[np.ndarray, " box"]) -> Float[np.ndarray, "box 3"]:

@@ -1,9 +1,13 @@
 """The default re-identification: from a table of detections to the compiled sweep, and back."""
 
+from typing import NamedTuple
+
+import jax
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Array, Float, Int
 
+from entscene.features.errors import InputError
 from entscene.models.reid.atlas import Sightings
 from entscene.models.reid.geometry import measure
 from entscene.models.reid.matching import Constants
@@ -15,15 +19,25 @@ from entscene.models.story.grouping import means
 
 LOOK_WIDTH = 32
 LEAST_LOOK_SPREAD = 0.6  # so that a table of identical objects is not told apart by its noise
-LEAST_CANDIDATES = 16
+MAX_SLOTS = 4096
 REVISITS = 3
+REVISIT_BUDGET = 10_000  # views in all; every place is still gone over twice
 REVISITED_VIEWS = 200  # later views met a full atlas the first time
 DEFAULTS = Constants()
 
 
+class Effort(NamedTuple):
+    hasty: bool
+    remembered: int  # objects of one class in one place; beyond that, the least seen is forgotten
+
+
+THOROUGH, QUICK = Effort(False, 32), Effort(True, 16)
+THOROUGH_SIGHTINGS = 8000
+
+
 def compress_looks(features: Float[np.ndarray, "sighting width"]) -> tuple[np.ndarray, np.ndarray]:
     """The leading principal components, scaled to the table's spread, and which rows have any."""
-    present = features.any(axis=1)
+    present = np.count_nonzero(features, axis=1) > 0
     looks = np.zeros((len(features), LOOK_WIDTH), np.float32)
     if present.any():
         centred = features[present] - features[present].mean(axis=0)
@@ -35,30 +49,34 @@ def compress_looks(features: Float[np.ndarray, "sighting width"]) -> tuple[np.nd
 
 
 def in_matching_order(boxes: pd.DataFrame) -> pd.DataFrame:
-    """The fullest views first, and in each the most telling boxes first.
+    """The fullest shots first, their views in order of time, and in each the most telling boxes first.
 
-    The order depends on what the views hold and not on when they come, so neither does the result.
+    The order depends on what the shots hold and not on when they come, so neither does the result.
     """
-    views = boxes.groupby("view")
+    shots = boxes.groupby("shot")
     keys = boxes.assign(
-        fullness=-views["label"].transform("size"),
-        variety=-views["label"].transform("nunique"),
+        fullness=-boxes.groupby("view")["label"].transform("size").groupby(boxes["shot"]).transform("max"),
+        variety=-shots["label"].transform("nunique"),
         alike=boxes.groupby(["view", "label"])["label"].transform("size"),
-        **{f"median_{corner}": views[corner].transform("median") for corner in CORNERS},
+        **{f"median_{corner}": shots[corner].transform("median") for corner in CORNERS},
     )
-    of_view = ["place", "fullness", "variety", *(f"median_{corner}" for corner in CORNERS), "view"]
-    return keys.sort_values([*of_view, "alike", *CORNERS, "label"])
+    of_shot = ["place", "fullness", "variety", *(f"median_{corner}" for corner in CORNERS), "shot"]
+    return keys.sort_values([*of_shot, "view", "alike", *CORNERS, "label"])
 
 
-def allot_slots(boxes: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, Sizes]:
+def allot_slots(boxes: pd.DataFrame, effort: Effort) -> tuple[np.ndarray, np.ndarray, Sizes]:
     """The first slot and the number of slots of each box's class in its place's atlas."""
     classes = boxes.groupby(["place", "label"])["alike"]
-    room = np.minimum(classes.size(), np.maximum(LEAST_CANDIDATES, 2 * classes.max()))
+    room = (2 * classes.max()).clip(lower=effort.remembered).clip(upper=classes.size())
     ends = room.groupby("place").cumsum()
-    candidates = bucket(int(room.max()), LEAST_CANDIDATES)
-    sizes = Sizes(
-        bucket(-int(boxes["fullness"].min()), 16), candidates, bucket(int(ends.max()) + candidates, 256)
-    )
+    candidates = bucket(int(room.max()), effort.remembered)
+    slots = bucket(int(ends.max()) + candidates, 256)
+    if slots > MAX_SLOTS:
+        raise InputError(
+            f"one place has {room.groupby('place').size().max():,} classes and too many objects to compare "
+            f"(the limit is about {MAX_SLOTS:,}); tell places apart with --shots, or drop some classes"
+        )
+    sizes = Sizes(bucket(-int(boxes["fullness"].min()), 16), candidates, slots, effort.hasty)
     kind = classes.ngroup().to_numpy()
     return (ends - room).to_numpy()[kind], room.to_numpy()[kind], sizes
 
@@ -67,16 +85,16 @@ def plan_visits(boxes: pd.DataFrame) -> tuple[Int[np.ndarray, "visit 2"], Int[np
     """The first row and size of each view to visit, and the visit at which each place starts."""
     first = np.flatnonzero(np.diff(boxes["view"], prepend=-1))
     views = np.column_stack([first, np.diff(first, append=len(boxes))])
-    plans = []
-    for place in np.split(views, np.flatnonzero(np.diff(boxes["place"].to_numpy()[first])) + 1):
-        early = place[:REVISITED_VIEWS]
-        plans.append(np.concatenate([*[early] * REVISITS, place]))
+    places = np.split(views, np.flatnonzero(np.diff(boxes["place"].to_numpy()[first])) + 1)
+    early = [place[:REVISITED_VIEWS] for place in places]
+    revisits = min(max(REVISIT_BUDGET // sum(map(len, early)), 1), REVISITS)
+    plans = [np.concatenate([*[head] * revisits, place]) for head, place in zip(early, places, strict=True)]
     return np.concatenate(plans), np.cumsum([0, *map(len, plans)])
 
 
-def padded(array: np.ndarray, length: int) -> np.ndarray:
+def padded(array: np.ndarray, length: int) -> Array:
     array = array.astype(np.int32 if array.dtype.kind == "i" else np.float32)
-    return np.pad(array, [(0, length - len(array))] + [(0, 0)] * (array.ndim - 1))
+    return jax.device_put(np.pad(array, [(0, length - len(array))] + [(0, 0)] * (array.ndim - 1)))
 
 
 def identify(
@@ -93,11 +111,12 @@ def identify(
     sighting = np.unique(sighting, return_inverse=True)[1]
     grouped = detections.assign(view=view, track=track).groupby(sighting)
     boxes = grouped[[*CORNERS, "width", "height", "depth", "focal"]].median()
-    boxes = in_matching_order(boxes.join(grouped[["place", "label", "view", "track"]].first()))
+    boxes = in_matching_order(boxes.join(grouped[["place", "shot", "label", "view", "track"]].first()))
 
     pooled = np.zeros((len(boxes), 1)) if features is None else means(directions(features), sighting)
     look, has_look = compress_looks(pooled[boxes.index])
-    first_slot, slots, sizes = allot_slots(boxes)
+    effort = THOROUGH if len(boxes) <= THOROUGH_SIGHTINGS else QUICK
+    first_slot, slots, sizes = allot_slots(boxes, effort)
     followed = (pd.factorize(boxes["track"])[0] + 1) * boxes["track"].duplicated(keep=False).to_numpy()
     columns = {
         "look": look,

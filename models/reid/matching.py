@@ -1,4 +1,4 @@
-"""Match one view to the atlas: a beam search over one-to-one assignments, with the camera's yaw integrated out.
+"""Match one view to the atlas: a beam search over one-to-one assignments, with the yaw integrated out.
 
 Every score is a log likelihood ratio against the sighting being of an object not seen before.
 """
@@ -13,7 +13,6 @@ from jaxtyping import Array, Float, Int
 from entscene.models.reid.atlas import Atlas, Sightings
 
 NEW = -1
-BEAM = 16
 ANCHORS = 6  # how many of the sightings before it each one is measured from
 
 
@@ -26,13 +25,14 @@ class Constants(NamedTuple):
     trait_spread: float = 2.0  # how much more traits vary between objects than between views
     look_weight: float = 8.0
     track_bonus: float = 8.0
-    together: float = 0.5  # weight of how often two objects are seen together
+    unseen_pair: float = 0.25  # the count credited to two objects never yet seen together
 
 
 class Match(NamedTuple):
     slot: Int[Array, " sighting"]
     prob: Float[Array, " sighting"]
     yaw: Float[Array, ""]
+    score: Float[Array, ""]
 
 
 def own_scores(atlas: Atlas, seen: Sightings, slots: Int[Array, " slot"], constants: Constants) -> Array:
@@ -51,16 +51,16 @@ def own_scores(atlas: Atlas, seen: Sightings, slots: Int[Array, " slot"], consta
 
     looks = atlas.looks[slots]
     distance = seen.look @ seen.look + (looks[:, 1] - 2 * looks[:, 2:] @ seen.look) / looks[:, 0].clip(1)
-    look = constants.look_weight * (0.5 - distance).clip(-0.5) * seen.has_look * (looks[:, 0] > 0.5)
+    look = constants.look_weight * (0.5 - distance).clip(-1) * seen.has_look * (looks[:, 0] > 0.5)
     return jnp.where(views > 0.5, prior + traits + look, -jnp.inf)
 
 
 def pair_scores(
-    sums: Float[Array, "... 5"], offset: Array, variance: Array, reach: Array, constants: Constants
+    sums: Float[Array, "5 ..."], offset: Array, variance: Array, reach: Array, constants: Constants
 ) -> tuple[Array, Array, Array]:
     """Compare offsets with the atlas's: a score free of yaw, and the cosine and sine parts of the rest."""
-    count = sums[..., 0].clip(1)
-    distance, x, y, z = (sums[..., part] / count for part in range(1, 5))
+    count = sums[0].clip(1)
+    distance, x, y, z = (sums[part] / count for part in range(1, 5))
     seen_x, seen_y, seen_z = jnp.moveaxis(offset, -1, 0)
     length = jnp.linalg.norm(offset, axis=-1)
     variance = variance * (1 + 1 / count)
@@ -70,6 +70,11 @@ def pair_scores(
     scale = concentration / (length * jnp.sqrt(x * x + y * y + z * z)).clip(1e-9)
     direction = scale * seen_y * y - concentration + jnp.log1p(2 * concentration)
     return radial + direction, scale * (seen_x * x + seen_z * z), scale * (seen_x * z - seen_z * x)
+
+
+def damped_sum(terms: Float[Array, "anchor ..."], counted: Array) -> Array:
+    """Measurements of one position from several anchors are far from independent."""
+    return jnp.where(counted, terms, 0).sum(axis=0) / jnp.sqrt(counted.sum(axis=0, dtype=jnp.float32).clip(1))
 
 
 def log_over_yaw(cosine: Array, sine: Array, constants: Constants) -> Array:
@@ -91,9 +96,12 @@ def match_view(
     size: Int[Array, ""],
     followed: Int[Array, " sighting"],
     candidates: int,
+    width: int,
     constants: Constants,
 ) -> Match:
-    """Assign the first `size` sightings. `followed` is the serial that each one's track already has."""
+    """Assign the first `size` sightings, keeping `width` hypotheses. `followed` is each track's serial."""
+
+    zero, shape = jnp.int32(0), (1, 5, candidates)
 
     def extend(row: Array, beam: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         chosen, parts, _ = beam
@@ -104,29 +112,29 @@ def match_view(
         taken = (chosen[:, :, None] == slots).any(axis=1)
 
         rows = row - 1 - jnp.arange(ANCHORS, dtype=jnp.int32)
-        anchors = jnp.where(rows >= 0, chosen[:, rows], NEW)
-        sums = atlas.pairs[slots[None, None], anchors[:, :, None]]
-        offset = (seen.position - view.position[rows])[:, None]
-        variance = (seen.variance + view.variance[rows])[:, None]
-        pair = jnp.stack(pair_scores(sums, offset, variance, seen.position[2] / 3, constants))
+        anchors = jnp.where(rows >= 0, chosen[:, rows], NEW).T
+        stretch = jax.vmap(lambda anchor: jax.lax.dynamic_slice(atlas.pairs, (anchor, zero, slots[0]), shape))
+        sums = jnp.moveaxis(stretch(anchors.ravel()).reshape(ANCHORS, width, 5, candidates), 2, 0)
+        # Without the barrier, the compiler repeats the gather inside every term below.
+        sums = jax.lax.optimization_barrier(sums)
+        offset = (seen.position - view.position[rows])[:, None, None]
+        variance = (seen.variance + view.variance[rows])[:, None, None]
+        pair = pair_scores(sums, offset, variance, seen.position[2] / 3, constants)
         placed = (anchors != NEW)[:, :, None]
-        known = placed & (sums[..., 0] > 0.5)
-        # A position has three degrees of freedom, however many anchors it is measured from.
-        share = 1 / known.sum(axis=1, dtype=jnp.float32).clip(1) ** 0.5
-        added = jnp.where(known, pair, 0).sum(axis=2) * share
+        known = placed & (sums[0] > 0.5)
+        score, cosine, sine = (damped_sum(part, known) for part in pair)
         chances = jnp.minimum(atlas.views[slots], atlas.views[anchors][:, :, None])
-        together = jnp.where(placed, jnp.log((sums[..., 0] + 0.5) / (chances + 1) * 2), 0).sum(axis=1)
-        together *= constants.together / placed.sum(axis=1, dtype=jnp.float32).clip(1) ** 0.5
-        added = added.at[0].add(jnp.where(taken, -jnp.inf, own + together))
+        score += damped_sum(jnp.log((2 * sums[0] + constants.unseen_pair) / (chances + 1)), placed)
+        added = jnp.stack([jnp.where(taken, -jnp.inf, own + score), cosine, sine])
 
-        new = jnp.zeros((3, BEAM, 1), jnp.float32).at[0].set(constants.log_new)
+        new = jnp.zeros((3, width, 1), jnp.float32).at[0].set(constants.log_new)
         parts = (parts[:, :, None] + jnp.concatenate([added, new], axis=2)).reshape(3, -1)
-        total, best = jax.lax.top_k(parts[0] + log_over_yaw(parts[1], parts[2], constants), BEAM)
+        total, best = jax.lax.top_k(parts[0] + log_over_yaw(parts[1], parts[2], constants), width)
         parent, option = jnp.divmod(best, candidates + 1)
         return chosen[parent].at[:, row].set(jnp.append(slots, NEW)[option]), parts[:, best], total
 
-    total = jnp.full(BEAM, -jnp.inf, jnp.float32).at[0].set(0)
-    start = jnp.full((BEAM, len(followed)), NEW, jnp.int32), jnp.pad(total[None], ((0, 2), (0, 0))), total
+    total = jnp.full(width, -jnp.inf, jnp.float32).at[0].set(0)
+    start = jnp.full((width, len(followed)), NEW, jnp.int32), jnp.pad(total[None], ((0, 2), (0, 0))), total
     chosen, parts, total = jax.lax.fori_loop(0, size, extend, start)
     prob = jax.nn.softmax(total) @ (chosen == chosen[0]).astype(jnp.float32)
-    return Match(chosen[0], prob, jnp.arctan2(parts[2, 0], parts[1, 0] + constants.same_side))
+    return Match(chosen[0], prob, jnp.arctan2(parts[2, 0], parts[1, 0] + constants.same_side), total[0])

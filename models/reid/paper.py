@@ -54,7 +54,7 @@ def pair_differences(
 
 
 def choose_references(detections: pd.DataFrame, contexts: np.ndarray | None) -> list[tuple[Rows, Rows]]:
-    """Pair each frame's objects of a class with those of the most similar earlier frame that has the class."""
+    """Pair each frame's objects of a class with those of the most similar earlier frame that has any."""
     context, label = detections["context"].to_numpy(), detections["label"].to_numpy()
     fullest: dict[tuple[int, int], Rows] = {}
     has_class = np.zeros((label.max() + 1, context.max() + 1), bool)
@@ -71,7 +71,7 @@ def choose_references(detections: pd.DataFrame, contexts: np.ndarray | None) -> 
                 similarity, compared = contexts[: has_class.shape[1]] @ contexts[here], here
             candidates = np.where(has_class[kind], similarity, -1)
             if candidates.max() > THRESHOLD:
-                earlier = fullest[kind, candidates.argmax()]
+                earlier = fullest[kind, int(candidates.argmax())]
         has_class[kind, here] = True
         steps.append((rows, earlier))
     return steps

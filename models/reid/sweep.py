@@ -8,7 +8,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from entscene.models.reid.atlas import Atlas, Sightings, empty_atlas, record, vacate
-from entscene.models.reid.matching import NEW, Constants, match_view
+from entscene.models.reid.matching import NEW, Constants, Match, match_view
+
+BEAM, NARROW_BEAM = 16, 3
+CONVINCING = 3.0  # log likelihood ratio for each sighting
 
 
 class Sizes(NamedTuple):
@@ -17,6 +20,7 @@ class Sizes(NamedTuple):
     view: int
     candidates: int
     slots: int
+    hasty: bool  # whether to try a narrow beam first
 
 
 class Labels(NamedTuple):
@@ -65,7 +69,16 @@ def visit(
     held = real & (old.serial >= 0) & (state.atlas.serial[old.slot] == old.serial)
     atlas = record(state.atlas, view, size * held.any(), old.slot, held, old.yaw[0], -1)
     followed = jnp.where(view.track > 0, state.track_serial[view.track], -2)
-    match = match_view(atlas, view, size, followed, sizes.candidates, constants)
+
+    def search(beam: int) -> Match:
+        return match_view(atlas, view, size, followed, sizes.candidates, beam, constants)
+
+    if sizes.hasty:
+        first_try = search(NARROW_BEAM)
+        settled = (first_try.score > CONVINCING * size) & ~(real & (first_try.slot == NEW)).any()
+        match = jax.lax.cond(settled, lambda: first_try, lambda: search(BEAM))
+    else:
+        match = search(BEAM)
     atlas, slots, objects = admit(atlas, view, size, match.slot, state.objects, sizes.candidates)
     atlas = record(atlas, view, size, slots, real, match.yaw, 1)
 

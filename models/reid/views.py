@@ -1,5 +1,7 @@
 """Follow boxes through each shot, and gather the frames in which nothing moves into one view."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
@@ -31,7 +33,7 @@ def gather_views(detections: pd.DataFrame) -> tuple[Int[np.ndarray, " row"], ...
     view = np.repeat(starts[:-1], np.diff(starts))
     sighting, track = np.arange(len(boxes)), np.arange(len(boxes))
     latest = np.arange(0)  # the last detection of each sighting of the open view
-    for start, stop in zip(starts[:-1], starts[1:], strict=True):
+    for start, stop in pairwise(starts):
         rows = np.arange(start, stop)
         if start == 0 or shot[start] != shot[start - 1]:
             latest = rows

@@ -27,6 +27,7 @@ class Constants(NamedTuple):
     novelty: float = 0.17  # the urn's weight on a new look; the shot k places away has 1 / k
     length_power: float = 0.5  # above 0, very short scenes are rarer than under a geometric law
     edge_weight: float = 0.16  # scenes tend to open and close on long shots
+    sliver_cost: float = 5.0  # in the loss: the most that a shot on the wrong side of a boundary can cost
 
 
 class Pace(NamedTuple):

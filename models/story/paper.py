@@ -11,8 +11,8 @@ from entscene.models.runtime import bucket
 from entscene.models.story.descriptors import Block, unit_rows
 
 PLACE_WEIGHT, OBJECT_WEIGHT = 2.0, 1.0
-# The paper gives no threshold for story units or for re-identification. This is the one it uses for shots.
-THRESHOLD = 0.4
+# The paper gives no threshold for story units or for re-identification.
+THRESHOLD = 0.5
 
 
 def context_vectors(blocks: Mapping[str, Block]) -> Block:

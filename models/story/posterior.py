@@ -24,7 +24,6 @@ from entscene.models.story.model import Constants, Pace, Segments
 RATE_OFFSETS = (-6.0, -3.5, -1.0, -0.5, 0.0, 0.5)
 RATE_PROBS = (0.005, 0.005, 0.01, 0.205, 0.57, 0.205)
 OVERFLOW_COST = 0.5  # overflow is a share of two neighbouring scenes, coverage a share of one
-SLIVER_COST = 5.0  # the most that each shot cut off at the edge of a scene can cost
 MAX_CELLS = 2**26
 MAX_LOG_FACTOR = 6.0
 DEFAULTS = Constants()
@@ -40,11 +39,11 @@ def start_probs(probs: Segments) -> Float[Array, " shot"]:
     return jnp.concatenate([jnp.ones(1, probs.dtype), probs.sum(axis=1)[:-1].clip(0, 1)])
 
 
-def least_loss_starts(probs: Segments) -> Bool[Array, " shot"]:
+def least_loss_starts(probs: Segments, sliver_cost: float) -> Bool[Array, " shot"]:
     """The partition with the best expected coverage less overflow, both in forms that add over scenes.
 
     Coverage credits each pair of shots kept together with one over the length of their true scene.
-    Overflow charges a scene half its length for each true boundary inside it, and less for one near its edge.
+    Overflow charges a scene half its length for each true boundary inside it, and less near its edge.
     """
     size, span = probs.shape
     length = jnp.arange(1, span + 1, dtype=probs.dtype)
@@ -58,7 +57,7 @@ def least_loss_starts(probs: Segments) -> Bool[Array, " shot"]:
     coverage = model.sum_from_first(2 * pair_credit.cumsum(axis=1) - pair_credit[:, :1])
     boundary = start_probs(probs)[model.first_shots(size, span)]
     smaller_part = jnp.minimum(length[:, None], length - length[:, None]).clip(0)
-    overflow = boundary @ jnp.minimum(OVERFLOW_COST * length, SLIVER_COST * smaller_part)
+    overflow = boundary @ jnp.minimum(OVERFLOW_COST * length, sliver_cost * smaller_part)
     return partition.best(coverage - overflow)
 
 
@@ -82,7 +81,8 @@ def infer(
     shares = jax.nn.softmax(jnp.log(jnp.array(RATE_PROBS, jnp.float32)) + jax.lax.map(log_marginal, rates))
     probs = jax.lax.scan(add_rate, jnp.zeros_like(prior), (rates, shares))[0]
     before = start_probs(partition.segment_probs(prior + constants.log_rate * real))
-    return least_loss_starts(probs), start_probs(probs), before, probs[:, 3 * span // 4 :].sum()
+    starts = least_loss_starts(probs, constants.sliver_cost)
+    return starts, start_probs(probs), before, probs[:, 3 * span // 4 :].sum()
 
 
 def prepare(blocks: Mapping[str, Block], durations: Float[np.ndarray, " shot"]) -> tuple[Band, Pace]:
