@@ -18,7 +18,7 @@ from entscene.features.table import Source, Table, read_table
 
 _MOT_COLUMNS = 10
 """Frame, id, left, top, width, height, score and three more. Any after these are the embedding."""
-_MOT_LINE = re.compile(rb"(?:\xef\xbb\xbf)?\s*\d[\d.eE+]*(?:[,;\s]+[-+]?[\d.][\d.eE+-]*){5,}[,;\s]*")
+_MOT_LINE = re.compile(rb"(?:\xef\xbb\xbf)?[,;\s]*+(?:[-+]?[\d.][\d.eE+-]*+[,;\s]*+){6,}")
 _TEXT = ("", ".txt", ".csv", ".tsv", ".mot")
 
 

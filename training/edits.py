@@ -109,6 +109,20 @@ def disturb(clip: Clip, rng: Random) -> Clip:
         for _ in range(3):
             level = wander(rng, length, log_uniform(rng, 0.5, 10)).astype(np.float32)[:, None, None, None]
             clip = clip + level * glow() * (clip * 0.2 + 0.03) * rng.random()
+    if rng.random() < 0.08:  # Smoke, mist or glare drifts over part of the picture.
+        clouds = np.stack([wander(rng, length, log_uniform(rng, 6, 40)) for _ in range(12)], 1)
+        veil = np.stack([cv2.resize(cloud.reshape(3, 4), (WIDTH, HEIGHT)) for cloud in clouds])
+        clip = clip + np.clip(veil[..., None] * 0.4, 0, 0.8) * (
+            rng.uniform(0.1, 1) * rng.uniform(0.7, 1, 3) - clip
+        )
+    if rng.random() < 0.04:  # Noise, or detail too fine for a thumbnail.
+        clip = clip + rng.standard_normal((*clip.shape[:3], 1), np.float32) * log_uniform(rng, 0.01, 0.06)
+    if length > 12 and rng.random() < 0.06:  # The picture freezes, then catches up.
+        start = rng.integers(1, length - 6)
+        clip[start : start + rng.integers(2, 5)] = clip[start]
+    if rng.random() < 0.06:  # A still that comes to life, or a freeze frame.
+        moment = rng.integers(length)
+        clip[slice(moment) if rng.random() < 0.5 else slice(moment, None)] = clip[moment]
     if rng.random() < 0.05:  # A pull of focus.
         blur = np.abs(wander(rng, length, 15)) + 0.1
         clip = np.stack([cv2.GaussianBlur(frame, (0, 0), b) for frame, b in zip(clip, blur, strict=True)])
@@ -136,39 +150,53 @@ def broadcast(clip: Clip, labels: np.ndarray, rng: Random) -> tuple[np.ndarray, 
     shown = np.arange(len(clip))
     if rng.random() < 0.25:  # Repeated frames.
         shown = (shown * rng.choice([0.8, 0.833, 0.5, 0.5, 0.4, 0.333])).astype(int)
+    if rng.random() < 0.3:  # The detector pads a video with its first and last frames.
+        shown = shown[np.clip(np.arange(len(clip)), rng.integers(50, 80), len(clip) - rng.integers(50, 80))]
+        labels = np.where(np.arange(len(clip)) <= shown[0], 0, labels)
+        labels[shown[-1]] = 0 if labels[shown[-1]] > KINDS.index("cut") else labels[shown[-1]]
     repeat = np.diff(shown, prepend=-1) == 0
     labels = np.where(repeat & (labels[shown] == KINDS.index("cut")), 0, labels[shown])
     return (clip[shown].clip(0, 1) * 255 + 0.5).astype(np.uint8), labels
 
 
+def _visible(kind: str, old: Clip, new: Clip) -> bool:
+    """Whether anyone could see the edit. One that nobody could would teach the network to imagine them."""
+    if kind == "cut":
+        steps = np.abs(np.diff(np.concatenate([old[-2:], new[:2]]), axis=0)).mean((1, 2, 3))
+        return bool(steps[1] > min(0.03 + 1.1 * steps[::2].min(), 0.012 + 2.5 * steps[::2].max()))
+    if min(old.std((1, 2)).mean(), new.std((1, 2)).mean()) < 0.02 and kind == "fade":
+        return False
+    return bool(np.median(np.abs(old - new[: len(old)]).mean(-1)) > 0.05)
+
+
 def programme(studio: Studio, length: int) -> tuple[np.ndarray, np.ndarray]:
     """Thumbnails, and for each the index of its label in `KINDS`."""
-    rng = studio.rng
+    rng, blends = studio.rng, {"dissolve": dissolve, "wipe": wipe, "fade": fade}
     clip, labels = np.empty((length + 400, HEIGHT, WIDTH, 3), np.float32), np.zeros(length + 400, np.int32)
     setup, at, kind, tail = studio.setup(), 0, "none", clip[:0]
+    calm, slides = rng.random() < 0.25, rng.choice([0.03, 0.8], p=[0.94, 0.06])
     while at < length:
-        following = str(rng.choice(KINDS[1:], p=[0.6, 0.19, 0.12, 0.09]))
+        following = str(rng.choice(KINDS[1:], p=[0.69, 0.16, 0.09, 0.06]))
         overlap = (
-            0
-            if following == "cut"
-            else round(log_uniform(rng, *((3, 60) if following == "dissolve" else (7, 60))))
+            0 if following == "cut" else round(log_uniform(rng, 3 if following == "dissolve" else 7, 70))
         )
         brief = kind == following == "cut" and rng.random() < 0.12
-        body = rng.integers(2, 10) if brief else rng.integers(10, 75)
-        shot, setup = studio.film(setup, len(tail) + body + overlap + 1)
-        if shot[::8].std((1, 2)).mean() < 0.025:  # Too flat to tell from a fade.
+        body = rng.integers(2, 10) if brief else rng.integers(10, 200 if calm else 80)
+        shot, ended = studio.film(setup, len(tail) + body + overlap)
+        if at and not _visible(kind, tail if len(tail) else clip[at - 2 : at], shot):
+            if kind == "fade":
+                kind = "dissolve"
             setup = studio.setup()
             continue
-        shot = disturb(shot, rng)
+        shot = shot if (calm and rng.random() < 0.5) or slides > 0.5 else disturb(shot, rng)
         if len(tail):
-            shot[: len(tail)] = {"dissolve": dissolve, "wipe": wipe, "fade": fade}[kind](
-                tail, shot[: len(tail)], studio
-            )
+            shot[: len(tail)] = blends[kind](tail, shot[: len(tail)], studio)
         elif kind == "cut" and rng.random() < 0.08:  # A cut between the two fields of a frame.
             shot[0] += rng.uniform(0.2, 0.5) * (clip[at - 1] - shot[0])
         labels[at : at + max(1, len(tail))] = KINDS.index(kind)
         used = len(tail) + body
         clip[at : at + used] = shot[:used]
-        at, kind, tail = at + used, following, shot[used : used + overlap]
-        setup = studio.next_setup(setup) if kind == "cut" or rng.random() < 0.15 else studio.setup()
+        at, kind, tail = at + used, following, shot[used:]
+        setup = studio.next_setup(ended) if kind == "cut" or rng.random() < 0.3 else studio.setup()
+        setup = studio.slide() if rng.random() < slides else setup
     return broadcast(clip[:length], labels[:length], rng)

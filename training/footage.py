@@ -25,13 +25,16 @@ def wander(rng: Random, length: int, smoothness: float) -> np.ndarray:
     return np.convolve(rng.normal(size=length + len(kernel) - 1), kernel / np.linalg.norm(kernel), "valid")
 
 
-def steady_runs(path: Path) -> list[np.ndarray]:
-    """The stretches of an unlabelled film that surely hold no cut or fade. Much good footage is lost."""
+def read_film(path: Path) -> np.ndarray:
+    """Small RGB frames, without black bars."""
     info = probe(path)
-    scaler = Scaler(info, 192)
+    scaler = Scaler(info, 160)
     frames = np.stack([scaler(frame)[..., ::-1] for frame in Decoder(info)])
-    lit = frames.mean((0, 2, 3)) > 4
-    frames = frames[:, lit]
+    return np.ascontiguousarray(frames[:, frames.mean((0, 2, 3)) > 4])
+
+
+def steady_runs(frames: np.ndarray) -> list[np.ndarray]:
+    """The stretches of an unlabelled film that surely hold no cut or fade."""
     grey = np.stack([cv2.resize(f, (24, 16), interpolation=cv2.INTER_AREA).mean(-1).ravel() for f in frames])
     spread = grey.std(1) + 1e-3
     change = np.abs(np.diff(grey, axis=0, prepend=grey[:1])).mean(1) / (spread + 3)
@@ -74,6 +77,25 @@ def pitch(rng: Random) -> np.ndarray:
     return cv2.GaussianBlur(image, (0, 0), 1)
 
 
+def clouds(rng: Random) -> np.ndarray:
+    """Soft blotches, as in a picture that is out of focus."""
+    image = np.full((216, 384, 3), rng.uniform(60, 190, 3))
+    for cells in rng.integers(3, 40, 3).tolist():
+        noise = rng.normal(size=(cells, 2 * cells, 3)) * rng.random() + rng.normal(size=(cells, 2 * cells, 1))
+        image += cv2.resize(noise, (384, 216), interpolation=cv2.INTER_CUBIC) * rng.uniform(5, 30)
+    return image.clip(0, 255).astype(np.uint8)
+
+
+def card(rng: Random) -> np.ndarray:
+    """A title or a slide."""
+    image = np.full((216, 384, 3), rng.uniform(0, 255, 3) * rng.choice([0.1, 1, 1]), np.uint8)
+    for row in range(rng.integers(-2, 6)):
+        text = "".join(map(chr, rng.integers(65, 123, rng.integers(3, 20))))
+        corner, colour = (int(rng.integers(20, 150)), 50 + 30 * row), rng.uniform(100, 255, 3).tolist()
+        cv2.putText(image, text, corner, cv2.FONT_HERSHEY_SIMPLEX, rng.uniform(0.5, 1.2), colour, 2)
+    return cv2.GaussianBlur(image, (0, 0), 1)
+
+
 @dataclass(frozen=True)
 class Setup:
     """A place, the way it is lit and the camera's position in it."""
@@ -92,16 +114,20 @@ class Setup:
 
 
 class Studio:
-    def __init__(self, films: list[Path], photographs: list[Path], rng: Random, generated: int = 400) -> None:
+    """`films` may hold transitions; `takes` are known to hold none."""
+
+    def __init__(self, films: list[Path], takes: list[Path], photographs: list[Path], rng: Random) -> None:
         self.rng = rng
-        self.runs = [run for path in films for run in steady_runs(path)]
+        runs = [run for path in films for run in steady_runs(read_film(path))] + list(map(read_film, takes))
+        self.runs = [run for run in runs for _ in range(round(len(run) ** 0.5 / 4))]
         photos = [cv2.imread(str(path), cv2.IMREAD_COLOR_RGB) for path in photographs]
         self.photos = [cv2.resize(p, (288, 216), interpolation=cv2.INTER_AREA)[None] for p in photos]
-        self.drawn = [(pitch if i % 5 == 0 else dead_leaves)(rng)[None] for i in range(generated)]
+        self.drawn = [draw(rng)[None] for draw in (*[dead_leaves] * 6, pitch, pitch, clouds, clouds) * 60]
+        self.cards = [card(rng)[None] for _ in range(100)]
 
     def setup(self) -> Setup:
         rng = self.rng
-        pools = [p for p in (self.runs, self.runs, self.photos, self.drawn) if p]
+        pools = [p for p in (*[self.runs] * 5, self.photos, *[self.drawn] * 3) if p]
         pool = pools[rng.integers(len(pools))]
         source = pool[rng.integers(len(pool))]
         saturation = rng.choice([0, 0.5, 1, 1, 1, 1.4], p=[0.05, 0.15, 0.2, 0.2, 0.2, 0.2])
@@ -110,7 +136,7 @@ class Studio:
         gain *= max(1, 60 / source[0].mean()) ** 0.7
         grade = np.c_[gain * mixing * rng.uniform(0.9, 1.1, (3, 1)), np.full(3, rng.uniform(-0.02, 0.1))]
         still = len(source) == 1
-        pace = 0.0 if rng.random() < (0.3 if still else 0.55) else log_uniform(rng, 0.0005, 0.05)
+        pace = 0.0 if rng.random() < (0.3 if still else 0.55) else log_uniform(rng, 0.001, 0.06)
         cast = tuple(
             rng.integers(2**31, size=rng.choice([0, 1, 1, 2, 3] if still else [0, 0, 0, 1, 2])).tolist()
         )
@@ -118,27 +144,38 @@ class Studio:
         moment = int(rng.integers(len(source)))
         return Setup(source, moment, rng.uniform(-0.2, 0.2, 2), zoom, rng.choice([-1, 1]), grade, pace, cast)
 
+    def slide(self) -> Setup:
+        """A card, seen square on."""
+        cast = (int(self.rng.integers(2**31)),) * (self.rng.random() < 0.3)
+        return Setup(
+            self.cards[self.rng.integers(len(self.cards))], 0, np.zeros(2), 1, 1, np.eye(3, 4), 0, cast
+        )
+
     def next_setup(self, last: Setup) -> Setup:
         """Often the same place again: another angle, a closer view, or a jump in time."""
         rng, kind = self.rng, self.rng.random()
-        if kind < 0.5:
+        if kind < 0.35:
             return self.setup()
-        if kind < 0.65:
-            other = self.setup()
-            return replace(other, grade=last.grade)
-        moment = last.moment + int(rng.integers(20, 200))
-        if kind < 0.85:
+        if kind < 0.5:
+            return replace(self.setup(), grade=last.grade)
+        moment = last.moment + int(rng.integers(15, 200))
+        if kind < 0.68:
             centre = last.centre + rng.choice([-1, 1], 2) * rng.uniform((0.15, 0), (0.5, 0.2))
             return replace(last, moment=moment, centre=centre, zoom=rng.uniform(1, 3), mirror=-last.mirror)
-        if kind < 0.93 or not last.cast:
-            return replace(last, zoom=last.zoom * rng.uniform(1.3, 2) ** (1 if last.zoom < 1.8 else -1))
-        return replace(last, moment=moment)
+        if kind < 0.76:
+            return replace(last, zoom=last.zoom * rng.uniform(1.2, 2) ** (1 if last.zoom < 1.8 else -1))
+        return replace(last, moment=moment, centre=last.centre + rng.normal(0, 2 * last.pace, 2))
 
     def film(self, setup: Setup, length: int) -> tuple[Clip, Setup]:
         """A shot, and the set-up as it stands at the shot's end."""
         rng = self.rng
         velocity = setup.pace * np.stack([wander(rng, length, 20), 0.4 * wander(rng, length, 20)], 1)
         zoom = setup.zoom * np.exp(np.cumsum(setup.pace * 0.6 * wander(rng, length, 30)).clip(-0.4, 0.9))
+        if setup.pace and rng.random() < 0.3:  # An even pan, slow or fast.
+            velocity[:] = log_uniform(rng, 0.002, 0.15) * np.array([rng.choice([-1, 1]), rng.normal(0, 0.2)])
+        if rng.random() < 0.25:  # The camera starts or stops.
+            since = (np.arange(length) - rng.uniform(0, length)) * rng.choice([-1, 1])
+            velocity *= np.clip(since / log_uniform(rng, 0.5, 15), 0, 1)[:, None]
         if rng.random() < 0.15:  # A whip pan.
             burst = np.exp(-(((np.arange(length) - rng.uniform(0, length)) / rng.uniform(2, 8)) ** 2))
             velocity += (
@@ -162,8 +199,10 @@ class Studio:
             frames[t] = sum(view.astype(np.float32) for view in views) / (255 * blur)
         for seed in setup.cast:
             self._add_figure(frames, np.random.default_rng(seed), velocity)
-        if rng.random() < 0.1:
+        for _ in range(rng.choice(4, p=[0.75, 0.15, 0.05, 0.05])):
             self._add_figure(frames, rng, velocity, passing=True)
+        if rng.random() < 0.3:
+            frames = _ripple(frames, rng)
         graded = cv2.transform(frames.reshape(-1, WIDTH, 3), setup.grade).reshape(frames.shape)
         return graded.clip(0, 1), replace(setup, moment=int(moments[-1]), centre=centre[-1], zoom=zoom[-1])
 
@@ -183,9 +222,14 @@ class Studio:
         )
         if passing:
             size = np.array([rng.uniform(0.15, 0.5), rng.uniform(0.6, 1.5)])
-            place[:, 0] = (
-                (np.arange(length) - rng.uniform(0, length)) * rng.uniform(0.03, 0.2) * rng.choice([-1, 1])
+            across = (np.arange(length) - rng.uniform(0, length)) * log_uniform(rng, 0.015, 0.2)
+            # Some come in and stay, or were there and leave.
+            stop = rng.uniform(-0.4, 0.2) if rng.random() < 0.4 else 9.0
+            across = (stop - np.logaddexp(0, 8 * (stop - across * rng.choice([-1, 1]))) / 8) * rng.choice(
+                [-1, 1]
             )
+            axis = int(rng.random() < 0.25)
+            place[:, axis] = across * (1 + axis)
             texture = (texture * rng.uniform(0.2, 1)).astype(np.uint8)
         y, x = np.indices((HEIGHT, WIDTH), np.float32) / np.float32([[[HEIGHT]], [[WIDTH]]]) - 0.5
         place, path = place.astype(np.float32)[..., None, None], path.astype(np.float32)[..., None, None]
@@ -195,6 +239,19 @@ class Studio:
         maps = ((u + 3 * path[:, 3]) * 8 + 20).reshape(-1, WIDTH), (v * 12 + 20).reshape(-1, WIDTH)
         skin = cv2.remap(texture, *maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
         frames += alpha * (skin.reshape(frames.shape) / np.float32(255) - frames)
+
+
+def _ripple(frames: Clip, rng: Random) -> Clip:
+    """Parts of the picture move in different ways, as with parallax, turning bodies, water and smoke."""
+    length, knots = len(frames), rng.integers(2, 6)
+    smoothness, speed = rng.uniform(5, 30), log_uniform(rng, 0.1, 1.2)
+    drift = np.stack([wander(rng, length, smoothness) for _ in range(2 * knots**2)], 1).cumsum(0) * speed
+    drift = (12 * np.tanh(drift / 12)).astype(np.float32).reshape(length, knots, knots, 2)
+    grid = np.dstack(np.indices((HEIGHT, WIDTH), np.float32)[::-1])
+    for frame, moved in zip(frames, drift, strict=True):
+        flow = grid + cv2.resize(moved, (WIDTH, HEIGHT))
+        frame[:] = cv2.remap(frame, flow, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+    return frames
 
 
 def _view(image: np.ndarray, centre: np.ndarray, zoom: float, roll: float, mirror: int) -> np.ndarray:

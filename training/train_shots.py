@@ -1,6 +1,6 @@
 """Train the shot network on synthetic edits, and write models/shots/weights.npz.
 
-    python training/train_shots.py --films FILM... --photographs IMAGE...
+    python training/train_shots.py --films FILM... --takes CLIP... --photographs IMAGE...
 
 docs/video.md lists the footage behind the weights that ship.
 """
@@ -24,6 +24,8 @@ from entscene.models.shots.transitions import KINDS, WEIGHTS
 PROGRAMME, CROP, BATCH = 540, 256, 12
 # A cut is one frame and a dissolve is many, so a cut's frame counts for more.
 CLASS_WEIGHTS = np.float32([1, 3, 1, 1, 1])
+# Roughly how many times more each label weighs here than on television. The loss takes this out again.
+EXCESS = np.float32([1, 3, 4, 12, 3])
 
 
 def synthesise(studio: Studio, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -43,7 +45,7 @@ def train(features: np.ndarray, labels: np.ndarray, steps: int, rng: np.random.G
     optimiser = optax.chain(optax.clip_by_global_norm(1), optax.adamw(schedule, weight_decay=0.1))
 
     def loss(weights: dict, batch: jax.Array, truth: jax.Array) -> jax.Array:
-        logits = network.apply(weights, batch.astype(np.float32))
+        logits = network.apply(weights, batch.astype(np.float32)) + np.log(EXCESS)
         target = jax.nn.one_hot(truth, len(KINDS))
         named = optax.softmax_cross_entropy(logits, target)
         # Whether there is a transition matters more than what it is called.
@@ -60,7 +62,10 @@ def train(features: np.ndarray, labels: np.ndarray, steps: int, rng: np.random.G
     state, bar = optimiser.init(weights), trange(steps, desc="training", disable=None)
     for _ in bar:
         rows = rng.integers(len(features), size=(BATCH, 1))
-        frames = rng.integers(features.shape[1] - CROP + 1, size=(BATCH, 1)) + np.arange(CROP)
+        latest = features.shape[1] - CROP
+        frames = rng.integers(-CROP // 2, latest + CROP // 2, size=(BATCH, 1)).clip(0, latest) + np.arange(
+            CROP
+        )
         weights, state, value = step(
             weights, state, features[rows, frames], labels[rows, frames[:, trim:-trim]]
         )
@@ -76,14 +81,16 @@ def save(weights: dict, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--films", type=Path, nargs="+", required=True)
+    parser.add_argument("--takes", type=Path, nargs="*", default=[], help="clips of one shot each")
     parser.add_argument("--photographs", type=Path, nargs="*", default=[])
-    parser.add_argument("--programmes", type=int, default=1000)
-    parser.add_argument("--steps", type=int, default=6000)
+    parser.add_argument("--programmes", type=int, default=1500)
+    parser.add_argument("--steps", type=int, default=9000)
     parser.add_argument("--out", type=Path, default=WEIGHTS)
     args = parser.parse_args()
     cv2.setNumThreads(1)
-    studio = Studio(args.films, sorted(args.photographs), np.random.default_rng(0))
-    save(train(*synthesise(studio, args.programmes), args.steps, np.random.default_rng(1)), args.out)
+    studio = Studio(args.films, args.takes, sorted(args.photographs), np.random.default_rng(0))
+    features, labels = synthesise(studio, args.programmes)
+    save(train(features, labels, args.steps, np.random.default_rng(1)), args.out)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from jaxtyping import Float, UInt8
 
 from entscene.features.video.decode import THUMBNAIL_HEIGHT, THUMBNAIL_WIDTH, Frame, Scaler, VideoInfo
 from entscene.features.video.stages import Arrays, checksum
-from entscene.models.shots.transitions import MARGIN, WEIGHTS, Transition, find_transitions
+from entscene.models.shots.transitions import MARGIN, WEIGHTS, Transition, blank_frames, find_transitions
 
 if TYPE_CHECKING:
     from entscene.api._video_networks import SceneNetworks
@@ -38,11 +38,8 @@ def _label(window: UInt8[np.ndarray, "frame height width 3"], count: int) -> Arr
     from entscene.models.shots.network import label_frames, load_weights
 
     use_compilation_cache()
-    middle = window[MARGIN : MARGIN + count, 4:-8:2, 6:-6:2].astype(np.float32) @ np.full(
-        3, 1 / 3, np.float32
-    )
     probs = np.asarray(label_frames(load_weights(), window))[:count]
-    return {"probs": probs, "blank": middle.std((1, 2)) < 3}
+    return {"probs": probs, "blank": blank_frames(window[MARGIN : MARGIN + count])}
 
 
 def _warm_up(window: UInt8[np.ndarray, "frame height width 3"]) -> None:

@@ -91,12 +91,12 @@ def shot_table(transitions: list[Transition], times: np.ndarray) -> pd.DataFrame
     )
 
 
-def _steady_spans(shots: pd.DataFrame) -> np.ndarray:
-    """Each shot's frames outside its gradual transitions, or all of them if none would be left."""
+def _spans(shots: pd.DataFrame) -> np.ndarray:
+    """Each shot's frames outside its gradual transitions (all, if none would be left), then all its frames."""
     whole = shots[["first_frame", "last_frame"]].to_numpy()
     ends = np.append(shots["transition_first"].to_numpy()[1:] - 1, whole[-1, 1])
     steady = np.stack([shots["transition_last"].to_numpy(), ends], axis=1)
-    return np.where(steady[:, :1] <= steady[:, 1:], steady, whole)
+    return np.hstack([np.where(steady[:, :1] <= steady[:, 1:], steady, whole), whole])
 
 
 def read_video(
@@ -113,7 +113,7 @@ def read_video(
 
     def tabulate(cuts: Arrays) -> tuple[pd.DataFrame, list[str]]:
         shots = shot_table(finder.transitions(cuts, threshold), cuts["times"])
-        return shots, ["views", hashlib.sha256(_steady_spans(shots).tobytes()).hexdigest()]
+        return shots, ["views", hashlib.sha256(_spans(shots).tobytes()).hexdigest()]
 
     cuts = stages.load(cuts_key)
     faces = stages.load(sampler.key) if sampler else {}
@@ -149,6 +149,6 @@ def read_video(
                 faces = stages.store(sampler.key, sampler.finish(len(decoder.times) - 1))
         shots, views_key = tabulate(cuts)
         if views is None:
-            views = stages.store(views_key, spool.finish(_steady_spans(shots), cuts["times"]))
+            views = stages.store(views_key, spool.finish(_spans(shots), cuts["times"]))
     assert faces is not None
     return Pass(shots, cuts, views, faces, views_key)

@@ -21,6 +21,7 @@ THUMBNAIL_HEIGHT, THUMBNAIL_WIDTH = 32, 48
 _TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}
 # In a broadcast stream, a longer step than this is a reset of the clock, not a pause. FFmpeg's own bound.
 _CLOCK_RESET_SECONDS = 10
+_TRANSPORT_PACKET_BYTES = (188, 192, 204)
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,10 @@ class Frame:
 def _open(path: Path) -> InputContainer:
     # A playlist may name network addresses; only local files are followed.
     options = {"protocol_whitelist": "file"}
-    return av.open(str(path.absolute()), container_options=options, metadata_errors="replace")
+    container = av.open(str(path.absolute()), container_options=options, metadata_errors="replace")
+    # PyAV asks FFmpeg to invent missing timestamps, which come out wrong where frames are reordered.
+    container.flags &= ~av.container.Flags.gen_pts.value
+    return container
 
 
 def _main_stream(container: InputContainer, path: Path) -> av.VideoStream:
@@ -178,6 +182,10 @@ class Decoder:
             self.warnings.append(
                 f"{name} is damaged or truncated: {packets.damaged} frame(s) could not be decoded in full."
             )
+        elif packets.container.format.name == "mpegts":
+            # A transport stream declares no length, but it is made of whole packets.
+            if all(self.info.path.stat().st_size % size for size in _TRANSPORT_PACKET_BYTES):
+                self.warnings.append(f"{name} is truncated in mid-packet: {read:.1f} s could be read.")
 
 
 class _Clock:

@@ -18,6 +18,8 @@ _DETECTION_SIDE, _EMBEDDING_SIDE, _THUMBNAIL_SIDE = 640, 1280, 96
 _SMALLEST_FACE = 16
 """Pixels at the detector's scale. A smaller face tells no one apart."""
 _MOST_FACES = 12
+_LEAST_SCORE = 0.9
+"""OpenCV's own default. Below it come backs of heads, whose embeddings are all alike."""
 _NO_CONFIG = np.empty(0, np.uint8)
 
 _Faces = Float[np.ndarray, "face 15"]
@@ -42,7 +44,9 @@ class YuNet:
         path = locate(name, "--face-detector", "face_detection_yunet_2023mar.onnx")
         self.key = checksum(path)
         try:
-            self.network = cv2.FaceDetectorYN.create("onnx", onnx_bytes(path, 640), _NO_CONFIG, (64, 64), 0.7)
+            self.network = cv2.FaceDetectorYN.create(
+                "onnx", onnx_bytes(path, 640), _NO_CONFIG, (64, 64), _LEAST_SCORE
+            )
             self(np.zeros((64, 64, 3), np.uint8))
         except (cv2.error, ValueError) as error:
             raise InputError(
@@ -115,7 +119,7 @@ class FaceSampler:
         self.info, self.detector, self.recogniser = info, detector, recogniser
         self.key = ["faces", detector.key, recogniser.key, float(rate), cv2.__version__]
         self.scaler = Scaler(info, _EMBEDDING_SIDE)
-        self.pause, self.due = 1 / rate - 0.5 / info.rate, 0.0
+        self.pause, self.due = 1 / rate, 0.0
         self.sampled: list[int] = []
         self.rows: list[np.ndarray] = []
         self.features: list[np.ndarray] = []
@@ -124,7 +128,6 @@ class FaceSampler:
     def add(self, frame: Frame) -> None:
         if frame.time < self.due:
             return
-        self.due = frame.time + self.pause
         self.sampled.append(frame.index)
         picture = self.scaler(frame)
         height, width = picture.shape[:2]
@@ -132,6 +135,8 @@ class FaceSampler:
         faces = self.detector(resize(picture, max(1, round(width / shrink)), max(1, round(height / shrink))))
         faces = faces[np.isfinite(faces).all(1) & (faces[:, 2:4].min(1) >= _SMALLEST_FACE)]
         faces[:, :14] *= shrink
+        # Embedding is the dear part, so a crowd is looked at less often.
+        self.due = frame.time + self.pause * min(max(1, len(faces) / 3), 2.4) - 0.5 / self.info.rate
         for face in faces[np.lexsort((faces[:, 0], -faces[:, 2] * faces[:, 3]))[:_MOST_FACES]]:
             self.rows.append(np.r_[frame.index, _corners(face) * self.info.width / width, face[14]])
             self.features.append(self.recogniser(picture, face).astype(np.float16))

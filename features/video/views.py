@@ -41,14 +41,17 @@ class ViewSpool:
         self.file.seek(offset)
         return self.file.read(size)
 
-    def finish(self, spans: Int[np.ndarray, "shot 2"], times: Float[np.ndarray, " frame+1"]) -> Arrays:
-        """An odd number of evenly spread views of each inclusive span of frames."""
+    def finish(self, spans: Int[np.ndarray, "shot 4"], times: Float[np.ndarray, " frame+1"]) -> Arrays:
+        """An odd number of evenly spread views of each shot.
+
+        A row of `spans` has the first and last frame of the shot's steady part, then of the whole shot.
+        """
         candidates = np.array(list(self.extents))
+        bounds = np.searchsorted(candidates, spans + np.array([0, 1, 0, 1]))
         chosen: list[tuple[int, int]] = []
-        for shot, (first, last) in enumerate(spans.tolist()):
-            inside = candidates[slice(*np.searchsorted(candidates, (first, last + 1)))]
-            if not len(inside):
-                inside = np.array([(first + last) // 2])
+        for shot, (first, last) in enumerate(spans[:, :2].tolist()):
+            steady, whole = (candidates[low:high] for low, high in bounds[shot].reshape(2, 2))
+            inside = steady if len(steady) else whole if len(whole) else np.array([(first + last) // 2])
             count = 2 * int((times[last + 1] - times[first]) / SECONDS_A_VIEW / 2 + 0.25) + 1
             parts = pairwise(np.linspace(times[first], times[last + 1], count + 1))
             nearest = {int(inside[np.abs(times[inside] - (a + b) / 2).argmin()]) for a, b in parts}

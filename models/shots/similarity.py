@@ -4,7 +4,6 @@ The network never sees a picture, only how pictures a few frames apart differ, s
 little footage carries over to other kinds. Time is the last axis throughout, which lets XLA vectorise.
 """
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -86,6 +85,7 @@ def self_similarities(thumbnails: UInt8[Array, "frame 32 48 3"]) -> Float[Array,
     colour, grey = _pool(fine_colour), _pool(fine_grey)
     shape, spread = _standardise(grey)
     fine_shape, coarse_shape = _standardise(fine_grey)[0], _pool(shape)
+    slopes = (fine_grey[1:, 1:] - fine_grey[:-1, :-1])[::2]
     edges, histogram = _edges(grey), _root_histogram(_pool(colour))
 
     def at(series: Array, offset: Array | int) -> Array:
@@ -98,13 +98,19 @@ def self_similarities(thumbnails: UInt8[Array, "frame 32 48 3"]) -> Float[Array,
     def distance(series: Array, lag: Array) -> _Series:
         return _mean(jnp.abs(jnp.subtract(*pair(series, lag))))
 
+    def as_mix(series: Array, lag: Array) -> list[_Series]:
+        """In a dissolve the middle frame is a mix of the outer two: its weight, and what it leaves over."""
+        before, after = pair(series, lag)
+        step, part = after - before, at(series, 0) - before
+        energy = _mean(step**2) + 1e-6
+        mix = _mean(step * part) / energy
+        return [jnp.clip(mix, -0.5, 1.5), _log(_mean(part**2) / energy - mix**2, 0.005) - 0.5]
+
     def compare(lag: Array) -> Float[Array, "measure time"]:
         before, after = pair(colour, lag)
         step, part = after - before, at(colour, 0) - before
-        change, energy = _mean(jnp.abs(step)), _mean(step**2) + 1e-6
-        # In a dissolve the middle frame is a mix of the outer two; in a wipe each pixel equals one of them.
-        mix = _mean(step * part) / energy
-        unmixed = _mean(part**2) - mix**2 * energy
+        change = _mean(jnp.abs(step))
+        # In a wipe, each pixel of the middle frame equals that of one of the outer two.
         unwiped = _mean(jnp.minimum(jnp.abs(part), jnp.abs(step - part)))
         edges_before, edges_after = pair(edges, lag)
         agreement = _mean(edges_before * edges_after) / (_mean(edges_before**2 + edges_after**2) / 2 + 1e-3)
@@ -116,8 +122,8 @@ def self_similarities(thumbnails: UInt8[Array, "frame 32 48 3"]) -> Float[Array,
                 _log(distance(shape, lag), 0.02) - 1,
                 1 - 2 * agreement,
                 _log(distance(histogram, lag), 0.001) + 1,
-                jnp.clip(mix, -0.5, 1.5),
-                _log(unmixed / energy, 0.005) - 0.5,
+                *as_mix(colour, lag),
+                as_mix(slopes, lag)[1],
                 jnp.minimum(unwiped / (change + 1e-3), 1) * 3 - 1,
                 *_match(*pair(shape, lag), reach=2, block=4),
                 *_match(*pair(coarse_shape, lag), reach=2, block=4)[:2],
@@ -125,7 +131,7 @@ def self_similarities(thumbnails: UInt8[Array, "frame 32 48 3"]) -> Float[Array,
         )
 
     level = _mean(grey)
-    detail = _log(_mean(jnp.abs(fine_grey[1:, 1:] - fine_grey[:-1, :-1])), 0.002)
+    detail = _log(_mean(jnp.abs(slopes)), 0.002)
     middle = _log(jnp.sqrt(_mean((grey[3:-4, 4:-4] - _mean(grey[3:-4, 4:-4])[None, None]) ** 2)))
     own = jnp.stack([4 * level - 2, _log(level, 0.02), _log(spread), detail, middle])
     features = [
@@ -134,6 +140,6 @@ def self_similarities(thumbnails: UInt8[Array, "frame 32 48 3"]) -> Float[Array,
         jnp.tanh(3 * (2 * at(own, 0) - at(own, -6) - at(own, 6))),
         jnp.stack(_match(*pair(fine_shape, 1), reach=2, block=8)),
         jnp.stack(_match(*pair(coarse_shape, 1), reach=4, block=4)),
-        jax.lax.map(compare, jnp.asarray(LAGS, jnp.int32)).reshape(-1, length),
+        lax.map(compare, jnp.asarray(LAGS, jnp.int32)).reshape(-1, length),
     ]
     return jnp.concatenate(features).T

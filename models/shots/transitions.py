@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, UInt8
 
 KINDS = ("none", "cut", "dissolve", "wipe", "fade")
 MARGIN = 48
@@ -12,6 +12,9 @@ MARGIN = 48
 WEIGHTS = Path(__file__).with_name("weights.npz")
 # A black or white stretch no longer than this is part of a transition, not a shot.
 _BRIEF_BLANK_SECONDS = 0.5
+# A shorter one is a flash.
+_SHORTEST_BLANK_SECONDS = 0.25
+_NEAR = 12
 
 
 @dataclass(frozen=True)
@@ -25,30 +28,49 @@ class Transition:
     prob: float
 
 
+def blank_frames(thumbnails: UInt8[np.ndarray, "frame height width 3"]) -> Bool[np.ndarray, " frame"]:
+    """Frames that are black or white throughout, apart from the rim, where logos and tickers stay on."""
+    middle = thumbnails[:, 5:-9:2, 8:-8:2]
+    return (middle.max((1, 2, 3)) < 20) | (middle.min((1, 2, 3)) > 235)
+
+
 def _runs(mask: Bool[np.ndarray, " frame"]) -> list[tuple[int, int]]:
     edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
     return list(zip(edges[::2].tolist(), edges[1::2].tolist(), strict=True))
 
 
-def _in_run(probs: Float[np.ndarray, "frame kind"], offset: int, threshold: float) -> list[Transition]:
-    """The transitions in one unbroken run of frames that may belong to one."""
-    cut, gradual = probs[:, 1], probs[:, 2:].sum(1)
-    either = cut + gradual
-    if gradual.sum() > max(1.0, cut.sum()):
-        # The best few frames must agree: single frames of a pan or a passer-by can look like a wipe.
-        prob = float(np.sort(either)[-max(2, len(probs) // 3) :].mean())
-        if prob >= threshold:
-            inside = offset + np.flatnonzero(either >= min(0.5, prob))
-            frame = offset + round(float(np.average(np.arange(len(probs)), weights=either)) + 0.25)
-            kind = KINDS[2 + int(probs[:, 2:].sum(0).argmax())]
-            return [Transition(frame, min(frame, int(inside[0])), max(frame, int(inside[-1])), kind, prob)]
+def _cuts(probs: Float[np.ndarray, "frame kind"], threshold: float) -> list[Transition]:
     # A cut through an interlaced or blended frame shares its probability with a neighbour.
-    padded = np.pad(cut, 1)
+    cut, padded = probs[:, 1], np.pad(probs[:, 1], 1)
     peak = (cut > padded[:-2]) & (cut >= padded[2:])
-    total = np.minimum(1, cut + np.maximum(padded[:-2], padded[2:]) + gradual * (cut > gradual))
+    total = np.minimum(1, cut + np.maximum(padded[:-2], padded[2:]))
     return [
-        Transition(offset + at, offset + at, offset + at, "cut", float(total[at]))
+        Transition(at, at, at, "cut", float(total[at]))
         for at in np.flatnonzero(peak & (total >= threshold)).tolist()
+    ]
+
+
+def _gradual(probs: Float[np.ndarray, "frame kind"], start: int, stop: int) -> Transition:
+    """The transition in a run of frames that may belong to one, with the mean probability of its core."""
+    kinds = probs[start:stop, 2:]
+    weights = kinds.sum(1)
+    inside = start + np.flatnonzero(weights >= weights.max() / 2)
+    frame = start + round(float(np.average(np.arange(len(weights)), weights=weights)) + 0.25)
+    prob = float(np.sort(weights)[-max(2, len(weights) // 2) :].sum() / max(2, len(weights) // 2))
+    kind = KINDS[2 + int(kinds.sum(0).argmax())]
+    return Transition(frame, min(frame, int(inside[0])), max(frame, int(inside[-1])), kind, prob)
+
+
+def _slow_fades(
+    covered: Bool[np.ndarray, " frame"], blank: np.ndarray, times: np.ndarray
+) -> list[Transition]:
+    """Black or white stretches that came and went too slowly for the network to see."""
+    return [
+        Transition(stop, start, stop, "fade", 1.0)
+        for start, stop in _runs(blank)
+        if 0 < start < stop < len(blank)
+        and times[stop] - times[start] >= _SHORTEST_BLANK_SECONDS
+        and not covered[max(0, start - _NEAR) : stop + _NEAR].any()
     ]
 
 
@@ -88,11 +110,20 @@ def find_transitions(
     times: Float[np.ndarray, " frame+1"],
     threshold: float = 0.5,
 ) -> list[Transition]:
-    """Transitions in order. `blank` marks the frames of one flat colour."""
-    found = [
-        transition
-        for start, stop in _runs(1 - probs[:, 0] > threshold / 2.5)
-        for transition in _in_run(probs[start:stop], start, threshold)
-        if transition.frame > 0
-    ]
-    return _absorb_blanks(found, blank, times)
+    """Transitions in order. `blank` marks the frames that are all black or all white."""
+    cuts = {cut.frame: cut for cut in _cuts(probs, threshold)}
+    found = []
+    for start, stop in _runs(
+        probs[:, 2:].sum(1) + np.isin(np.arange(len(probs)), list(cuts)) > threshold / 3
+    ):
+        gradual = _gradual(probs, start, stop)
+        within = [cuts[at] for at in range(start, stop) if at in cuts]
+        # A cut is surer than the motion around it, but it may be one side of a fade.
+        if gradual.prob >= threshold and (not within or gradual.kind == "fade"):
+            within = [gradual]
+        found += [transition for transition in within if transition.frame > 0]
+    found = _absorb_blanks(found, blank, times)
+    covered = np.zeros(len(probs), bool)
+    for transition in found:
+        covered[transition.first : transition.last + 1] = True
+    return sorted(found + _slow_fades(covered, blank, times), key=lambda transition: transition.frame)
