@@ -17,4 +17,4 @@ def use_compilation_cache() -> None:
 
 def bucket(size: int, smallest: int = 1) -> int:
     """The next power of two."""
-    return max(smallest, 1 << (max(size, 1) - 1).bit_length())
+    return max(smallest, 1 << (max(int(size), 1) - 1).bit_length())

@@ -1,0 +1,102 @@
+"""Standardised features, and each point's neighbours, in time linear in the number of points."""
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy import linalg, sparse
+
+SAMPLE = 2048
+"""Estimates that compare all pairs use at most this many points, evenly spread."""
+_FEWEST_DIMS_TO_WHITEN = 16
+_SHRINKAGE = 0.5
+_NEIGHBOUR_RANKS = np.array([1, 2, 3, 4, 6, 8, 12, 20, 32, 48])
+
+
+def group_means(points: Float[np.ndarray, "point dim"], group: Int[np.ndarray, " point"]) -> Float[np.ndarray, "group dim"]:
+    share = (1 / np.bincount(group)[group]).astype(points.dtype)
+    return sparse.csr_array((share, (group, np.arange(len(group))))) @ points
+
+
+def spread_sample(n_points: int, size: int = SAMPLE) -> Int[np.ndarray, " sample"]:
+    return np.linspace(0, n_points - 1, min(n_points, size)).astype(int)
+
+
+def standardise(features: Float[np.ndarray, "row dim"]) -> Float[np.ndarray, "row kept"]:
+    """Drop constant features, centre the rest, and scale all by one number to a mean variance of 1."""
+    varies = np.ptp(features, axis=0) > 0
+    if not varies.any():
+        return np.zeros((len(features), 1), np.float32)
+    centred = features[:, varies]
+    centred = centred - centred.mean(axis=0, dtype=float).astype(centred.dtype)
+    centred /= np.abs(centred).max()  # so that squares neither overflow nor vanish
+    centred /= np.sqrt(np.einsum("ij,ij->i", centred, centred).mean(dtype=float) / centred.shape[1])
+    return centred.astype(np.float32, copy=False)
+
+
+def whiten(features: Float[np.ndarray, "row dim"], item: Int[np.ndarray, " row"], dimensions: int) -> Float[np.ndarray, "row kept"]:
+    """Make an entity's scatter round, as the model takes it to be, and give every item one length.
+
+    Faces vary most along a few directions (pose, light, blur), along which a round Gaussian would split
+    a person. Those directions are found as the scatter of each item about the items that resemble it.
+    """
+    if features.shape[1] < _FEWEST_DIMS_TO_WHITEN or item.max() < _FEWEST_DIMS_TO_WHITEN:
+        return features
+    points = group_means(features, item)
+    sample = points[spread_sample(len(points))].astype(float)
+    centre = np.zeros(sample.shape[1])
+    for _ in range(2):
+        alike = _alike(sample - centre)
+        # Weighing items by their rarity counts each entity about once, however long it is on screen.
+        rarity = 1 / alike.sum(axis=1)
+        centre = np.average(sample, axis=0, weights=rarity)
+    # Work in the span of the sample, which bounds the cost however wide the features are.
+    basis = linalg.orth((sample - centre).T, rcond=1e-4)
+    sample = (sample - centre) @ basis
+    scatter = sample - rarity[:, None] * (alike @ sample)
+    variances, directions = np.linalg.eigh(scatter.T @ scatter)
+    rounding = directions / np.sqrt(variances + _SHRINKAGE * variances.mean() + 1e-6 * len(sample))
+    rounded = _unit(sample @ rounding)
+    leading = np.linalg.eigh((rounded.T * rarity) @ rounded)[1][:, ::-1][:, :dimensions]
+    if leading.shape[1] < min(dimensions, _FEWEST_DIMS_TO_WHITEN):
+        return features
+    rows = (features - centre.astype(np.float32)) @ (basis @ rounding @ leading).astype(np.float32)
+    length = np.linalg.norm(group_means(rows, item), axis=1, keepdims=True)
+    return rows * np.float32(rows.shape[1] ** 0.5) / np.maximum(length, 0.1 * length.mean())[item]
+
+
+def _unit(points: Float[np.ndarray, "point dim"]) -> Float[np.ndarray, "point dim"]:
+    return points / np.linalg.norm(points, axis=1, keepdims=True).clip(1e-12)
+
+
+def _alike(points: Float[np.ndarray, "point dim"]) -> Float[np.ndarray, "point point"]:
+    """1 for the pairs whose cosine is more than chance would give."""
+    directions = _unit(points)
+    alike = directions @ directions.T > max(0.2, 2.3 / points.shape[1] ** 0.5)
+    return (alike | np.eye(len(points), dtype=bool)).astype(float)
+
+
+def neighbours(points: Float[np.ndarray, "point dim"]) -> tuple[Int[np.ndarray, "point rank"], Float[np.ndarray, " point"]]:
+    """Some near points for each point, from nearest to farther, and how many points crowd around it.
+
+    Large sets are searched within the leaves of two random projection trees, so the result is approximate.
+    """
+    found = np.empty((len(points), len(_NEIGHBOUR_RANKS)), np.int32)
+    crowd = np.empty(len(points), np.float32)
+    n_trees = 1 if len(points) <= SAMPLE else 2
+    for tree in range(n_trees):
+        for leaf in _leaves(points, np.arange(len(points)), np.random.default_rng(tree)):
+            squares = (points[leaf] ** 2).sum(axis=1)
+            distance = squares[:, None] + squares - 2 * points[leaf] @ points[leaf].T
+            ranks = _NEIGHBOUR_RANKS[tree::n_trees] % len(leaf)
+            nearest = np.argpartition(distance, ranks.max(), axis=1)[:, : ranks.max() + 1]
+            ordered = np.take_along_axis(nearest, np.take_along_axis(distance, nearest, 1).argsort(axis=1), 1)
+            found[leaf, tree::n_trees] = leaf[ordered[:, ranks]]
+            crowd[leaf] = (distance < 1.2 * points.shape[1]).sum(axis=1).clip(1)
+    return found, crowd
+
+
+def _leaves(points: Float[np.ndarray, "point dim"], members: Int[np.ndarray, " member"], rng: np.random.Generator) -> list[np.ndarray]:
+    if len(members) <= SAMPLE:
+        return [members]
+    one, other = points[rng.choice(members, 2)]
+    halves = np.array_split(members[np.argsort(points[members] @ (one - other))], 2)
+    return [leaf for half in halves for leaf in _leaves(points, half, rng)]

@@ -1,0 +1,198 @@
+"""Exact birth, death, split, merge and exchange moves, for any clustering of Gaussian points.
+
+Each round, every point names a partner and draws a priority. A pair *claims* the one or two clusters
+that hold it if no pair of higher priority touches them. Whatever it then does to their points, the same
+pairs claim the same sets afterwards, so all claims are proposed at once and accepted one by one:
+
+- a pair in one cluster splits it between them, or gives birth to a cluster for the first alone;
+- a pair in two clusters merges them, deals their points afresh, or moves one point across.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.nn import log_sigmoid
+from jax.ops import segment_sum
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from entscene.inference.scenes import positions
+
+_MERGE, _MOVE_ONE = 0.5, 0.3
+_BY_DISTANCE, _ALONE, _BY_COIN = 0.55, 0.35, 0.1
+_NO_TICKET = 2**62
+
+
+class Points(NamedTuple):
+    mean: Float[Array, "point dim"]
+    precision: Float[Array, " point"]
+    """0 for padding."""
+
+
+class Move(NamedTuple):
+    """One round's proposals. Pairs that are not in use have their slots out of bounds."""
+
+    labels: Int[Array, " point"]
+    home: Int[Array, " pair"]
+    """The cluster of the pair's second point, which it keeps."""
+    other: Int[Array, " pair"]
+    """The first point's cluster when they are apart: filled by a split, emptied by a merge."""
+    splits: Bool[Array, " pair"]
+    merges: Bool[Array, " pair"]
+
+
+PairUp = Callable[[PRNGKeyArray], tuple[Int[Array, " point"], Float[Array, " point"]]]
+"""Each point's partner and positive priority (low goes first, inf never), whatever the labels are."""
+Evaluate = Callable[[PRNGKeyArray, Move, Any], tuple[Any, Float[Array, " slot"], Float[Array, " pair"]]]
+"""From a move and the clusters' parameters (a tree of arrays, slots first): their proposed parameters,
+each cluster's log density, and any further term of each pair's log acceptance ratio."""
+
+
+def pool(points: Points, labels: Int[Array, " point"], n_slots: int) -> Points:
+    """Each cluster as one point."""
+    precision = segment_sum(points.precision, labels, n_slots)
+    total = segment_sum(points.precision[:, None] * points.mean, labels, n_slots)
+    return Points(total / jnp.where(precision > 0, precision, 1)[:, None], precision)
+
+
+def gaussian_score(clusters: Points, prior_var: Any, n_dims: Any) -> Float[Array, " slot"]:
+    """Log marginal likelihoods with Normal(0, prior_var) means, less what no clustering changes."""
+    ratio = prior_var * clusters.precision
+    return (clusters.precision * ratio / (1 + ratio) * (clusters.mean**2).sum(axis=1) - n_dims * jnp.log1p(ratio)) / 2
+
+
+def regroup(
+    key: PRNGKeyArray,
+    labels: Int[Array, " point"],
+    parameters: Any,
+    points: Points,
+    usable: Bool[Array, " slot"],
+    pair_up: PairUp,
+    evaluate: Evaluate,
+    *,
+    rounds: int,
+    refinements: int,
+    labelled: bool,
+) -> tuple[Int[Array, " point"], Any]:
+    """Run rounds of moves, and return the labels and the parameters.
+
+    `labelled` says that the density is over labellings of the usable slots, as in a finite mixture;
+    otherwise it is over partitions. `refinements` k-means steps sharpen each split.
+    """
+    n_slots = len(usable)
+
+    def one_round(count: Array, carry: tuple[Array, Any, Array]) -> tuple[Array, Any, Array]:
+        labels, parameters, score = carry
+        pair_key, slot_key, deal_key, evaluate_key, accept_key = jax.random.split(jax.random.fold_in(key, count), 5)
+        partner, priority = pair_up(pair_key)
+        # Round 0 proposes nothing and scores the present state, so that `evaluate` is compiled once.
+        first = _claims(labels, partner, jnp.where(count > 0, priority, jnp.inf), points.precision > 0, n_slots)
+        empty = usable & (segment_sum(points.precision, labels, n_slots) == 0)
+        if labelled:
+            spare = jnp.argsort(jnp.where(empty, jax.random.uniform(slot_key, (n_slots,)), 2)).astype(labels.dtype)
+        else:
+            spare = positions(empty, n_slots)
+        move, pair, log_ratio = _propose(deal_key, labels, points, first, partner[first], spare, empty.sum(), refinements)
+
+        proposed, new_score, correction = evaluate(evaluate_key, move, parameters)
+        gain = new_score - score
+        margin = gain[move.home] + gain[move.other] + correction + log_ratio
+        margin += jax.random.exponential(accept_key, margin.shape)
+        accepted = _accept_in_turn(margin, move, empty.sum()) if labelled else margin > 0
+        changed = jnp.full(n_slots, count == 0)
+        changed = changed.at[jnp.append(move.home, move.other)].set(jnp.tile(accepted, 2), mode="drop")
+        parameters, score = jax.tree.map(
+            lambda new, old: jnp.where(jnp.expand_dims(changed, range(1, new.ndim)), new, old),
+            (proposed, new_score),
+            (parameters, score),
+        )
+        return jnp.where(jnp.append(accepted, False)[pair], move.labels, labels), parameters, score
+
+    initial = (labels, parameters, jnp.zeros(n_slots))
+    return jax.lax.fori_loop(jnp.int32(0), jnp.int32(rounds + 1), one_round, initial)[:2]
+
+
+def _tickets(priority: Float[Array, " point"], valid: Bool[Array, " point"]) -> Int[Array, " point"]:
+    """Priorities as integers without ties."""
+    bits = jax.lax.bitcast_convert_type(priority.astype(jnp.float32), jnp.int32).astype(jnp.int64)
+    return jnp.where(valid, (bits << 24) + jnp.arange(len(priority)), _NO_TICKET)
+
+
+def _claims(labels: Array, partner: Array, priority: Array, real: Array, n_slots: int) -> Int[Array, " pair"]:
+    """The first points of the pairs that claim their clusters."""
+    valid = real & real[partner] & (partner != jnp.arange(len(partner))) & jnp.isfinite(priority)
+    ticket = _tickets(priority, valid)
+    best = jnp.full(n_slots, _NO_TICKET).at[jnp.append(labels, labels[partner])].min(jnp.tile(ticket, 2))
+    return positions(valid & (best[labels] == ticket) & (best[labels[partner]] == ticket), min(n_slots, len(labels)))
+
+
+def _propose(
+    key: PRNGKeyArray, labels: Array, points: Points, first: Array, second: Array, spare: Array, n_spare: Array, refinements: int
+) -> tuple[Move, Int[Array, " point"], Float[Array, " pair"]]:
+    """The move, each point's pair, and each pair's log ratio of reverse to forward proposal."""
+    n_points, n_pairs, n_slots = len(labels), len(first), len(spare)
+    together = labels[first] == labels[second]
+    # Pairs are served in order while spare slots last; the same ones are served after any move.
+    wanted = jnp.cumsum(together, dtype=jnp.int32)
+    served = (first < n_points) & (wanted <= n_spare)
+    home = jnp.where(served, labels[second], n_slots)
+    other = jnp.where(served, jnp.where(together, spare[wanted - 1], labels[first]), n_slots)
+    numbers = jnp.tile(jnp.arange(n_pairs, dtype=jnp.int32), 2)
+    pair_of_slot = jnp.full(n_slots, n_pairs, jnp.int32).at[jnp.append(home, other)].set(numbers, mode="drop")
+    pair = jnp.where(points.precision > 0, pair_of_slot[labels], n_pairs)
+    is_first, is_second = (anchor[pair] == jnp.arange(n_points) for anchor in (first, second))
+    dealt = (pair < n_pairs) & ~is_first & ~is_second
+
+    noise = jax.random.uniform(key, (2 * n_pairs + n_points,), jnp.float32)
+    kind, manner, coin = jnp.split(noise, [n_pairs, 2 * n_pairs])
+    merges, moves_one = served & ~together & (kind < _MERGE), ~together & (kind >= 1 - _MOVE_ONE)
+    logit = _logit_of_first_side(points, pair, first, second, is_first, dealt, refinements)
+    by_distance, by_coin = manner < _BY_DISTANCE, manner >= 1 - _BY_COIN
+    drawn = coin < jnp.where(by_distance[pair], jax.nn.sigmoid(logit), 0.5 * by_coin[pair])
+    was = labels == other[pair]
+    ticket = _tickets(coin, dealt)
+    crosses = jax.ops.segment_min(ticket, pair, n_pairs)[pair] == ticket
+    side = jnp.where(dealt, jnp.where(moves_one[pair], was ^ crosses, drawn), is_first) & ~merges[pair]
+
+    sides = jnp.stack([was, side], axis=1)
+    terms = [log_sigmoid(jnp.where(sides, logit[:, None], -logit[:, None])), sides, jnp.ones_like(sides)]
+    log_prob, n_first, n_dealt = jnp.moveaxis(
+        segment_sum(jnp.stack(terms, axis=1).astype(float), jnp.where(dealt, pair, n_pairs), n_pairs), 1, 0
+    )
+    alone = jnp.where(n_first == 0, jnp.log(_ALONE), -jnp.inf)
+    reverse, forward = jnp.logaddexp(
+        jnp.logaddexp(jnp.log(_BY_DISTANCE) + log_prob, alone), jnp.log(_BY_COIN) - n_dealt * jnp.log(2.0)
+    ).T
+    log_ratio = jnp.where(together, jnp.log(_MERGE), reverse) - jnp.where(merges, jnp.log(_MERGE), forward)
+    proposed = jnp.where(pair < n_pairs, jnp.where(side, other[pair], home[pair]), labels)
+    return Move(proposed, home, other, served & together, merges), pair, jnp.where(moves_one, 0, log_ratio)
+
+
+def _logit_of_first_side(
+    points: Points, pair: Array, first: Array, second: Array, is_first: Array, dealt: Array, refinements: int
+) -> Float[Array, " point"]:
+    """Leans each point to the nearer anchor. It reads the claimed set, never how that is now divided."""
+    points = Points(points.mean.astype(jnp.float32), points.precision.astype(jnp.float32))
+
+    def lean(one: Array, two: Array) -> Array:
+        along = (points.mean * (one - two)[pair]).sum(axis=1) - ((one**2 - two**2).sum(axis=1) / 2)[pair]
+        return along * points.precision / 3
+
+    def refine(_: Array, logit: Array) -> Array:
+        centres = pool(points, 2 * pair + jnp.where(dealt, logit > 0, is_first), 2 * len(first)).mean
+        return lean(centres[1::2], centres[::2])
+
+    logit = lean(points.mean[first], points.mean[second])
+    return jax.lax.fori_loop(0, refinements, refine, logit) if refinements else logit
+
+
+def _accept_in_turn(margin: Array, move: Move, n_empty: Array) -> Bool[Array, " pair"]:
+    """A new cluster could have taken any empty slot, and how many there are changes as moves are accepted."""
+
+    def step(n_empty: Array, pair: tuple[Array, Array]) -> tuple[Array, Array]:
+        margin, births = pair
+        accepted = margin + births * jnp.log(jnp.maximum(1, n_empty + (births < 0))) > 0
+        return n_empty - accepted * births, accepted
+
+    return jax.lax.scan(step, n_empty.astype(float), (margin, move.splits.astype(float) - move.merges))[1]

@@ -1,0 +1,58 @@
+"""One sweep of the exact sampler.
+
+A block maps a key, a state and a problem to a new state. The order matters: a block may integrate
+variables out, and leaves them stale until a later block redraws them.
+
+    block        conditions on                    redraws                        integrates out
+    labels       shares, means, look weights      entity, look, copied           recalled
+    boundaries   labels, weights, look weights    boundary, cast                 shares, recalled
+    rates        boundaries, copies               kappa and its weights, rho, eps
+    looks        entities and their means         look, look weights, recalled   look offsets
+    exposure     casts, weights                   exposure, empty_casts          shares
+    entities     looks, recalled, exposure        entity, weights, cast_logit    casts, means, look weights
+    repertoires  recalled                         look hyperparameters and weights
+    casts        exposure, weights                cast_logit and its prior, cast
+    weights      exposure, casts                  gamma, alpha_rate, log_weight
+    means        labels                           all means, variances
+    shares       exposure, casts, weights         log_share
+
+From `boundaries` to `shares`, the casts of scenes with no fresh draw are integrated out too.
+"""
+
+from collections.abc import Callable, Mapping
+
+import jax
+from jaxtyping import PRNGKeyArray
+
+from entscene.inference.blocks.boundaries import resample_boundaries
+from entscene.inference.blocks.casts import resample_casts, resample_exposure
+from entscene.inference.blocks.entities import resample_entities
+from entscene.inference.blocks.labels import resample_labels
+from entscene.inference.blocks.looks import resample_looks, resample_repertoires
+from entscene.inference.blocks.means import resample_means
+from entscene.inference.blocks.rates import resample_rates
+from entscene.inference.blocks.weights import resample_shares, resample_weights
+from entscene.inference.problem import Problem
+from entscene.inference.state import State
+
+Block = Callable[[PRNGKeyArray, State, Problem], State]
+
+BLOCKS: Mapping[str, Block] = {
+    "labels": resample_labels,
+    "boundaries": resample_boundaries,
+    "rates": resample_rates,
+    "looks": resample_looks,
+    "exposure": resample_exposure,
+    "entities": resample_entities,
+    "repertoires": resample_repertoires,
+    "casts": resample_casts,
+    "weights": resample_weights,
+    "means": resample_means,
+    "shares": resample_shares,
+}
+
+
+def sweep(key: PRNGKeyArray, state: State, problem: Problem, blocks: Mapping[str, Block] = BLOCKS) -> State:
+    for block_key, block in zip(jax.random.split(key, len(blocks)), blocks.values(), strict=True):
+        state = block(block_key, state, problem)
+    return state

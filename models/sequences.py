@@ -1,0 +1,49 @@
+"""Bookkeeping on sequences of labels, shared by the model and its samplers."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+MATURE_AGE = 16
+"""From this many candidates on, a scene's age no longer changes its chance of ending."""
+_INDEX_BITS = 24
+
+
+def latest(marked: Bool[Array, " n"]) -> Int[Array, " n"]:
+    """The last marked position at or before each position."""
+    return jax.lax.cummax(jnp.where(marked, jnp.arange(len(marked), dtype=jnp.int32), 0))
+
+
+def youth(age: Int[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """The covariate of the `duration` part: negative in a young scene, and 0 in a mature one."""
+    return jnp.log(jnp.clip(age, 1, MATURE_AGE) / MATURE_AGE)
+
+
+def scene_age(boundary: Bool[Array, " unit"]) -> Int[Array, " unit"]:
+    """How many units the running scene has lasted when each unit begins."""
+    return jnp.arange(len(boundary)) - jnp.roll(latest(boundary), 1)
+
+
+def run_start(copied: Bool[Array, " item"], chain_order: Int[Array, " item"]) -> Int[Array, " item"]:
+    """The fresh draw whose label each item has: itself, unless it is a copy."""
+    chain_order = jnp.asarray(chain_order)
+    return jnp.zeros_like(chain_order).at[chain_order].set(chain_order[latest(~copied[chain_order])])
+
+
+def group_order(label: Int[Array, " item"], member: Bool[Array, " item"]) -> Int[Array, " item"]:
+    """The members sorted by label and then by position, after all the others."""
+    # One packed operand sorts several times faster than a pair.
+    packed = (jnp.where(member, label, -1).astype(jnp.int64) << _INDEX_BITS) + jnp.arange(len(label))
+    return (jnp.sort(packed, stable=False) & (2**_INDEX_BITS - 1)).astype(jnp.int32)
+
+
+def count_earlier(
+    label: Int[Array, " item"], member: Bool[Array, " item"], scene: Int[Array, " item"] | None = None
+) -> Int[Array, " item"]:
+    """For each member, how many earlier members have its label, within its scene if scenes are given."""
+    order = group_order(label, member)
+    opens = jnp.zeros_like(member)
+    for key in (label, member) if scene is None else (label, member, scene):
+        opens |= key[order] != key[jnp.roll(order, 1)]
+    rank = jnp.arange(len(label), dtype=jnp.int32) - latest(opens)
+    return jnp.where(member, jnp.zeros_like(rank).at[order].set(rank, unique_indices=True), 0)
