@@ -209,7 +209,7 @@ def timed(name, command, table, folder):
     getattr(entscene, command)(table)
     row = {"input": name, "Python, s": f"{time.perf_counter() - start:.2f}"}
     program = (
-        "import sys; from entscene.cli import main; main(sys.argv[1:]); import os; print(sum(os.times()[:2]), "
+        "import os, sys; from entscene.cli import main; main(sys.argv[1:]); print(sum(os.times()[:2]), "
         "*[line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line])"
     )
     start = time.perf_counter()

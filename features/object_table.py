@@ -46,7 +46,7 @@ def read_detections(source: Source, columns: Mapping[str, str] | None = None) ->
     label = table.text("label")
     table.check(label.isna(), "'label' is empty; name the object's class or delete the row")
     rows = pd.DataFrame(
-        {"video": video_names(table), "label": label.str.strip().str.lower()}
+        {"video": video_names(table), "label": label.str.normalize("NFKC").str.strip().str.lower()}
         | {name: table.integers(name) for name in ("shot", "frame")}
         | {name: table.numbers(name) for name in ("x1", "y1", "x2", "y2")}
         | {name: _positive(table, name) for name in ("width", "height")}

@@ -21,7 +21,7 @@ LOOK_WIDTH = 32
 LEAST_LOOK_SPREAD = 0.6  # so that a table of identical objects is not told apart by its noise
 MAX_SLOTS = 4096
 REVISITS = 3
-REVISIT_BUDGET = 10_000  # views in all; every place is still gone over twice
+REVISIT_BUDGET = 4000  # views in all, shared among the places
 REVISITED_VIEWS = 200  # later views met a full atlas the first time
 DEFAULTS = Constants()
 
@@ -86,7 +86,7 @@ def plan_visits(boxes: pd.DataFrame) -> tuple[Int[np.ndarray, "visit 2"], Int[np
     first = np.flatnonzero(np.diff(boxes["view"], prepend=-1))
     views = np.column_stack([first, np.diff(first, append=len(boxes))])
     places = np.split(views, np.flatnonzero(np.diff(boxes["place"].to_numpy()[first])) + 1)
-    early = [place[:REVISITED_VIEWS] for place in places]
+    early = [place[: min(REVISITED_VIEWS, 1 + REVISIT_BUDGET // len(places))] for place in places]
     revisits = min(max(REVISIT_BUDGET // sum(map(len, early)), 1), REVISITS)
     plans = [np.concatenate([*[head] * revisits, place]) for head, place in zip(early, places, strict=True)]
     return np.concatenate(plans), np.cumsum([0, *map(len, plans)])

@@ -18,8 +18,9 @@ def unit_rows(block: Block, negligible: float = 0.0) -> Block:
 
 def directions(block: Block) -> Block:
     """Unit vectors. Counts and activations are square-rooted first, so that no one bin dominates."""
-    block = np.asarray(block, np.float64)
-    return unit_rows(np.sqrt(block) if block.min() >= 0 else block)
+    counts = block.min() >= 0
+    parts = np.array_split(block, len(block) // 4096 + 1)  # to keep the 64-bit copies small
+    return np.concatenate([unit_rows(np.sqrt(part) if counts else part) for part in parts])
 
 
 def contrasts(block: Block) -> Block:

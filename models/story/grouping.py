@@ -37,7 +37,9 @@ def split(vectors: Block, rows: Indices) -> Iterator[Indices]:
         yield rows
         return
     centred = vectors[rows] - vectors[rows].mean(axis=0)
-    along = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1]
+    along = centred @ centred[0]
+    for _ in range(5):  # power iteration: a rough axis will do
+        along = centred @ unit_rows((along @ centred)[None])[0]
     order, quarter = np.argsort(along, kind="stable"), len(rows) // 4
     cut = quarter + 1 + np.diff(along[order][quarter:-quarter]).argmax()
     yield from split(vectors, rows[order[:cut]])
