@@ -24,6 +24,7 @@ from entscene.models.story.model import Constants, Pace, Segments
 RATE_OFFSETS = (-6.0, -3.5, -1.0, -0.5, 0.0, 0.5)
 RATE_PROBS = (0.005, 0.005, 0.01, 0.205, 0.57, 0.205)
 OVERFLOW_COST = 0.5  # overflow is a share of two neighbouring scenes, coverage a share of one
+LEAST_SINGLE_PROB = 0.1  # a shot stands alone only if it is a scene with at least this probability
 MAX_CELLS = 2**26
 MAX_LOG_FACTOR = 6.0
 DEFAULTS = Constants()
@@ -58,7 +59,9 @@ def least_loss_starts(probs: Segments, sliver_cost: float) -> Bool[Array, " shot
     boundary = start_probs(probs)[model.first_shots(size, span)]
     smaller_part = jnp.minimum(length[:, None], length - length[:, None]).clip(0)
     overflow = boundary @ jnp.minimum(OVERFLOW_COST * length, sliver_cost * smaller_part)
-    return partition.best(coverage - overflow)
+    # Left alone, the loss hedges a doubtful boundary by cutting on both sides of a shot.
+    hedge = (length == 1) & (probs < LEAST_SINGLE_PROB)
+    return partition.best(jnp.where(hedge, -jnp.inf, coverage - overflow))
 
 
 @partial(jax.jit, static_argnames="span")

@@ -16,7 +16,7 @@ def shots():
 def test_scenes_and_recurring_places_are_found(shots):
     found = entscene.lsu(shots)
     assert np.flatnonzero(found.shots.boundary_prob > 0.5).tolist() == [0, 15, 35, 47, 65]
-    assert f_scene(shots["true_scene"], found.shots.scene) > 0.95
+    assert found.shots.scene.tolist() == shots["true_scene"].tolist()
     assert found.shots.place.tolist() == shots["true_place"].tolist()
     assert (found.shots.context_place[[15, 35, 47, 65]] > 1).all()
     assert not found.shots.context_objects.any()
