@@ -18,31 +18,53 @@ from entscene.features.table import Source, Table, read_table
 
 _MOT_COLUMNS = 10
 """Frame, id, left, top, width, height, score and three more. Any after these are the embedding."""
-_MOT_LINE = re.compile(rb"(?:\xef\xbb\xbf)?[,;\s]*+(?:[-+]?[\d.][\d.eE+-]*+[,;\s]*+){6,}")
+_NUMBER = re.compile(r"[-+]?[\d.][\d.,eE+-]*")
 _TEXT = ("", ".txt", ".csv", ".tsv", ".mot")
 
 
-def _is_mot(path: Path) -> bool:
-    if path.suffix.lower() not in _TEXT or not path.is_file():
-        return False
+def _headerless_numbers(path: Path | None) -> np.ndarray | None:
+    """The rows of a text file whose first full line is numbers; None for any other file."""
+    if path is None or path.suffix.lower() not in _TEXT or not path.is_file():
+        return None
     with open(path, "rb") as file:
-        first = next((line for line in file if line.strip() and not line.startswith(b"#")), b"")
-    return _MOT_LINE.fullmatch(first) is not None
-
-
-def _read_numbers(path: Path) -> pd.DataFrame:
-    text = re.sub(r"(?m)^[,; \t]+", "", read_text(path)).replace(",", " ").replace(";", " ")
+        # Digits and separators are ASCII in any encoding.
+        head = re.sub(rb'[\0"\x80-\xff]', b"", file.read(500_000)).decode()
+    for titles, line in enumerate(re.split(r"\r\n?|\n", head)[:50]):  # noqa: B007
+        separator = next((mark for mark in ";\t,|" if mark in line), None)
+        cells = [cell.strip() for cell in line.split(separator) if cell.strip()]
+        if len(cells) >= 5 and 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > len(cells):
+            break
+        if separator and len(cells) >= 3:
+            return None
+    else:
+        return None
+    body = read_text(path).replace('"', "").replace("\u2212", "-")
+    body = body if separator == "," else body.replace(",", ".")
     try:
-        return pd.read_csv(io.StringIO(text), sep=r"\s+", header=None, comment="#", dtype=float)
+        rows = pd.read_csv(
+            io.StringIO(body),
+            sep=separator or r"\s+",
+            header=None,
+            skiprows=titles,
+            comment="#",
+            dtype=float,
+            skipinitialspace=True,
+        )
     except ValueError as error:
         raise InputError(
             f"{path} has no header, so it must hold only numbers, as many in each line ({str(error).strip()})"
         ) from error
+    rows = rows.dropna(how="all")
+    # Trailing separators make empty columns.
+    filled = np.flatnonzero(rows.notna().any())
+    return rows.to_numpy()[:, filled[0] : filled[-1] + 1]
 
 
 def _from_mot(name: str, path: Path | None, numbers: np.ndarray) -> Table:
     schema.check_rows(name, len(numbers))
     schema.check_width(name, "features", numbers.shape[1] - _MOT_COLUMNS)
+    if numbers.shape[1] < 6:
+        raise InputError(f"{name} has no header, so it needs MOT's frame, id, left, top, width and height")
     frame, track, left, top, width, height = numbers[:, :6].T
     columns = {"frame": frame - (frame.min() >= 1), "track": np.where(track < 0, np.nan, track)}
     columns |= {"x1": left, "y1": top, "x2": left + width, "y2": top + height}
@@ -57,10 +79,12 @@ def _as_path(source: Any) -> Path | None:
 
 
 def _embeddings(source: Source) -> Table:
-    path = _as_path(source)
-    if path and _is_mot(path):
-        return read_table(_read_numbers(path).to_numpy(), name=str(path))
-    return read_table(source, name="the embeddings")
+    numbers = _headerless_numbers(_as_path(source))
+    return (
+        read_table(source, name="the embeddings")
+        if numbers is None
+        else read_table(numbers, name=str(source))
+    )
 
 
 def read_detections(
@@ -68,8 +92,8 @@ def read_detections(
 ) -> Table:
     """`embeddings` has one row for each row of `source`. MOT's frames count from 1, and come back from 0."""
     path = _as_path(source)
-    if path and _is_mot(path):
-        table = _from_mot(str(path), path, _read_numbers(path).to_numpy())
+    if (numbers := _headerless_numbers(path)) is not None:
+        table = _from_mot(str(path), path, numbers)
     else:
         table = read_table(source, columns=columns)
         bare = table.frame.columns.empty and list(table.blocks) == ["features"]

@@ -10,7 +10,14 @@ from jaxtyping import Float, UInt8
 
 from entscene.features.video.decode import THUMBNAIL_HEIGHT, THUMBNAIL_WIDTH, Frame, Scaler, VideoInfo
 from entscene.features.video.stages import Arrays, checksum
-from entscene.models.shots.transitions import MARGIN, WEIGHTS, Transition, blank_frames, find_transitions
+from entscene.models.shots.transitions import (
+    MARGIN,
+    THRESHOLD,
+    WEIGHTS,
+    Transition,
+    blank_frames,
+    find_transitions,
+)
 
 if TYPE_CHECKING:
     from entscene.api._video_networks import SceneNetworks
@@ -90,7 +97,7 @@ class NetworkCuts:
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def transitions(self, stage: Arrays, threshold: float | None) -> list[Transition]:
-        return find_transitions(stage["probs"], stage["blank"], stage["times"], threshold or 0.5)
+        return find_transitions(stage["probs"], stage["blank"], stage["times"], threshold or THRESHOLD)
 
 
 class PaperCuts:

@@ -3,7 +3,7 @@
 import hashlib
 import tempfile
 from array import array
-from collections.abc import Iterator
+from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -64,7 +64,7 @@ def progress_bar(what: str, total: float | None, unit: str, progress: bool | Non
     return tqdm(desc=what, total=total, unit=unit, disable=hidden, bar_format=layout, leave=False)
 
 
-def _shown(decoder: Decoder, progress: bool | None) -> Iterator[Frame]:
+def _shown(decoder: Decoder, progress: bool | None) -> Generator[Frame, None, None]:
     total = decoder.info.declared_seconds
     with progress_bar(decoder.info.path.name, total, "s", progress) as bar, closing(iter(decoder)) as frames:
         for frame in frames:
@@ -92,7 +92,7 @@ def shot_table(transitions: list[Transition], times: np.ndarray) -> pd.DataFrame
 
 
 def _spans(shots: pd.DataFrame) -> np.ndarray:
-    """Each shot's frames outside its gradual transitions (all, if none would be left), then all its frames."""
+    """Each shot's frames outside gradual transitions (all, if none would be left), then all its frames."""
     whole = shots[["first_frame", "last_frame"]].to_numpy()
     ends = np.append(shots["transition_first"].to_numpy()[1:] - 1, whole[-1, 1])
     steady = np.stack([shots["transition_last"].to_numpy(), ends], axis=1)

@@ -70,7 +70,7 @@ def shots(
 ) -> Shots:
     """Find the cuts, dissolves, wipes and fades of a video file.
 
-    `threshold` is the probability that a transition must reach (0.5) or, with `method="paper"`, the
+    `threshold` is the probability that a transition must reach (0.7) or, with `method="paper"`, the
     similarity below which frames are parted (0.4). `preset`, `place_model` and `object_detector` choose that
     method's visual tags.
     """

@@ -69,7 +69,7 @@ def _link_table(table: Table, rate: float, frames: int, shots: Table | None) -> 
     table.check(frame < 0, "'frame' is negative; count frames from 0")
     box = np.stack([table.numbers(corner) for corner in _CORNERS], axis=1)
     table.check(
-        (box[:, 2:] <= box[:, :2]).any(1), "the box is empty; x2 and y2 are its far corner, not its size"
+        (box[:, 2:] - box[:, :2]).min(1) <= 0, "the box is empty; x2 and y2 are its far corner, not its size"
     )
     repeated = pd.DataFrame({"video": videos, "frame": frame, "id": ids}).duplicated() & (ids >= 0)
     table.check(repeated, "this track is twice in one frame; write -1 for a detection without a track")
@@ -83,7 +83,8 @@ def _link_table(table: Table, rate: float, frames: int, shots: Table | None) -> 
     names = table.text("entity").factorize()[0] if "entity" in table else None
 
     parts = []
-    for video, rows in videos.groupby(videos, sort=False).indices.items():
+    for video, given_rows in videos.groupby(videos, sort=False).indices.items():
+        rows = np.asarray(given_rows)
         rows = rows[np.lexsort((*box[rows].T, frame[rows]))]
         # Detections of every nth frame stand for n frames each, but for none of the next detected frame.
         seen = np.unique(frame[rows])
@@ -98,7 +99,7 @@ def _link_table(table: Table, rate: float, frames: int, shots: Table | None) -> 
             part = part.assign(shot=given["shot"]) if "shot" in table else part.drop(columns="shot")
         if "track" in table:
             part["input_track"] = given["track"]
-        part.insert(0, "video", video)
+        part.insert(0, "video", str(video))
         part = pd.concat([part, given.drop(columns=[*part.columns, "duration"], errors="ignore")], axis=1)
         parts.append(part.assign(features=list(means)) if "features" in table else part)
     return pd.concat(parts, ignore_index=True)

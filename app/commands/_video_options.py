@@ -36,7 +36,7 @@ def _add_shot_options(parser: argparse.ArgumentParser, networks: Iterable[str], 
         dest="video_threshold",
         type=float,
         metavar="X",
-        help="the probability that a transition must reach (0.5); for paper, the similarity that parts (0.4)",
+        help="the probability that a transition must reach (0.7); for paper, the similarity that parts (0.4)",
     )
     group.add_argument(
         "--no-cache", dest="video_cache", action="store_false", help="neither use nor keep finished stages"

@@ -1,7 +1,7 @@
 """Streaming decode, with each frame's own timestamp."""
 
 from array import array
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from os import PathLike
@@ -19,9 +19,11 @@ from entscene.features.errors import InputError
 THUMBNAIL_HEIGHT, THUMBNAIL_WIDTH = 32, 48
 # FFmpeg renders these text formats as video.
 _TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}
-# In a broadcast stream, a longer step than this is a reset of the clock, not a pause. FFmpeg's own bound.
-_CLOCK_RESET_SECONDS = 10
+# In a broadcast stream, a step back or a longer step than this is a reset of the clock, not a pause.
+_CLOCK_RESET_SECONDS = 600
 _TRANSPORT_PACKET_BYTES = (188, 192, 204)
+# The colour matrices that FFmpeg's scaler knows. It refuses a frame with any other tag.
+_MATRICES, _UNTAGGED = {0, 1, 2, 4, 5, 6, 7, 9}, 2
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ def _open(path: Path) -> InputContainer:
     options = {"protocol_whitelist": "file"}
     container = av.open(str(path.absolute()), container_options=options, metadata_errors="replace")
     # PyAV asks FFmpeg to invent missing timestamps, which come out wrong where frames are reordered.
-    container.flags &= ~av.container.Flags.gen_pts.value
+    container.flags &= ~int(av.container.Flags.gen_pts.value)
     return container
 
 
@@ -141,7 +143,8 @@ class _Packets:
 class Decoder:
     """One pass over a video. `times` and `warnings` are complete once the frames have run out.
 
-    `rough` skips the deblocking filter: a quarter less work, for pictures fit only for thumbnails.
+    `rough` skips the deblocking filter on frames that no other is predicted from, which a thumbnail does not
+    show. Skipped on every frame, its absence builds up until each key frame looks like a faint cut.
     """
 
     def __init__(self, info: VideoInfo, *, rough: bool = False) -> None:
@@ -154,16 +157,18 @@ class Decoder:
         """When each frame starts, and then when the last one ends."""
         return np.array(self._times)
 
-    def __iter__(self) -> Iterator[Frame]:
+    def __iter__(self) -> Generator[Frame, None, None]:
         with _open(self.info.path) as container:
             stream = next(s for s in container.streams.video if s.index == self.info.stream)
             stream.thread_type = "AUTO"
             if self.rough:
-                stream.codec_context.options = {"skip_loop_filter": "all"}
-            resets = bool(container.format.flags & av.format.Flags.ts_discont.value)
+                stream.codec_context.options = {"skip_loop_filter": "noref"}
+            resets = bool(container.format.flags & int(av.format.Flags.ts_discont.value))
             clock = _Clock(Fraction(stream.time_base or 1 / self.info.rate), self.info.rate, resets)
             packets = _Packets(container, stream)
             for index, stored in enumerate(packets.frames()):
+                if stored.colorspace not in _MATRICES:
+                    stored.colorspace = _UNTAGGED
                 self._times.append(clock.tick(stored))
                 yield Frame(index, self._times[-1], stored)
             self._times.append(clock.end)
@@ -174,7 +179,7 @@ class Decoder:
         stream = packets.stream
         # MP4 and AVI declare the picture's own length; other containers only that of the whole file.
         reached = read if stream.frames else max(read, packets.last_second)
-        if declared and reached < declared - max(0.5, 3 / self.info.rate):
+        if declared and reached < declared - max(0.5, 3 / float(self.info.rate)):
             self.warnings.append(
                 f"{name} is truncated: {read:.1f} s of the {declared:.1f} s that it declares could be read."
             )
@@ -182,10 +187,11 @@ class Decoder:
             self.warnings.append(
                 f"{name} is damaged or truncated: {packets.damaged} frame(s) could not be decoded in full."
             )
-        elif packets.container.format.name == "mpegts":
-            # A transport stream declares no length, but it is made of whole packets.
-            if all(self.info.path.stat().st_size % size for size in _TRANSPORT_PACKET_BYTES):
-                self.warnings.append(f"{name} is truncated in mid-packet: {read:.1f} s could be read.")
+        # A transport stream declares no length, but it is made of whole packets.
+        elif packets.container.format.name == "mpegts" and all(
+            self.info.path.stat().st_size % size for size in _TRANSPORT_PACKET_BYTES
+        ):
+            self.warnings.append(f"{name} is truncated in mid-packet: {read:.1f} s could be read.")
 
 
 class _Clock:

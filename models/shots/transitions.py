@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float, UInt8
 KINDS = ("none", "cut", "dissolve", "wipe", "fade")
 MARGIN = 48
 """A frame's label depends on this many frames to each side."""
+THRESHOLD = 0.7
 WEIGHTS = Path(__file__).with_name("weights.npz")
 # A black or white stretch no longer than this is part of a transition, not a shot.
 _BRIEF_BLANK_SECONDS = 0.5
@@ -97,9 +98,14 @@ def _absorb_blanks(
                 transition, frame=transition.first, first=earlier.first, kind=kind, prob=prob
             )
         kept.append(transition)
-    if kept and kept[0].kind != "cut" and (kept[0].first < 2 or blank[: kept[0].first].all()):
+
+    def only_blank(transition: Transition, start: int, stop: int) -> bool:
+        brief = times[stop] - times[start] <= _BRIEF_BLANK_SECONDS
+        return bool(blank[start:stop].all() and (brief or transition.kind != "cut"))
+
+    if kept and (only_blank(kept[0], 0, kept[0].first) or (kept[0].kind != "cut" and kept[0].first < 2)):
         kept.pop(0)
-    if kept and kept[-1].kind != "cut" and blank[kept[-1].last + 1 :].all():
+    if kept and only_blank(kept[-1], kept[-1].last + (kept[-1].kind != "cut"), len(blank)):
         kept.pop()
     return kept
 
@@ -108,7 +114,7 @@ def find_transitions(
     probs: Float[np.ndarray, "frame kind"],
     blank: Bool[np.ndarray, " frame"],
     times: Float[np.ndarray, " frame+1"],
-    threshold: float = 0.5,
+    threshold: float = THRESHOLD,
 ) -> list[Transition]:
     """Transitions in order. `blank` marks the frames that are all black or all white."""
     cuts = {cut.frame: cut for cut in _cuts(probs, threshold)}

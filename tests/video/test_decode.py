@@ -124,6 +124,14 @@ def test_pixel_aspect_is_applied(tmp_path):
     assert (info.width, info.height) == (clips.WIDTH * 3 // 2, clips.HEIGHT)
 
 
+def test_unknown_colour_tag_is_ignored(tmp_path):
+    path = clips.write(tmp_path / "odd.mp4", clips.cuts(2), options={"x264-params": "colormatrix=YCgCo"})
+    with av.open(str(path)) as container:
+        assert next(container.decode(video=0)).colorspace == 8
+    info = probe(path)
+    assert np.abs(Scaler(info, 200)(next(iter(Decoder(info))))[..., ::-1] - clips.cuts(2)[0]).mean() < 5
+
+
 def test_what_is_not_video_is_refused(tmp_path):
     with wave.open(str(tmp_path / "sound.wav"), "wb") as sound:
         sound.setparams((1, 2, 8000, 0, "NONE", ""))

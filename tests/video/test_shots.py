@@ -130,6 +130,13 @@ def test_bad_options_exit_2_and_write_nothing(three_shots, tmp_path, capsys, opt
     assert not (tmp_path / "out").exists()
 
 
+def test_real_fades_through_black_and_white(shared):
+    assert shots(shared / "data/video/formats/fades.mp4").shots["transition"].tolist() == [
+        "start",
+        *["fade"] * 5,
+    ]
+
+
 @pytest.mark.slow
 def test_labelled_clips(shared):
     hits = reported = 0

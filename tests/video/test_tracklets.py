@@ -69,7 +69,7 @@ def test_ids_are_local_to_their_video():
     assert tracklets(both, fps=25)["video"].tolist() == list("aabb")
 
 
-@pytest.mark.parametrize("form", ["apart", "inline", "deepsort", "spaces"])
+@pytest.mark.parametrize("form", ["apart", "inline", "deepsort", "spaces", "spreadsheet"])
 def test_mot_gives_what_the_table_gives(tmp_path, crossing, form):
     ones, features = np.ones(len(crossing)), np.stack(crossing["features"])
     mot = np.c_[
@@ -78,6 +78,9 @@ def test_mot_gives_what_the_table_gives(tmp_path, crossing, form):
     path, options = tmp_path / "det.txt", []
     if form == "deepsort":
         np.save(path := tmp_path / "det.npy", np.c_[mot, features])
+    elif form == "spreadsheet":
+        np.savetxt(path, np.c_[mot, features], '"%.12f"', ";", header="Faces of episode 1", comments="")
+        path.write_text(path.read_text().replace(".", ","))
     elif form == "inline":
         np.savetxt(path, np.c_[mot, features], delimiter=",")
     else:
