@@ -11,7 +11,9 @@ _SHRINKAGE = 0.5
 _NEIGHBOUR_RANKS = np.array([1, 2, 3, 4, 6, 8, 12, 20, 32, 48])
 
 
-def group_means(points: Float[np.ndarray, "point dim"], group: Int[np.ndarray, " point"]) -> Float[np.ndarray, "group dim"]:
+def group_means(
+    points: Float[np.ndarray, "point dim"], group: Int[np.ndarray, " point"]
+) -> Float[np.ndarray, "group dim"]:
     share = (1 / np.bincount(group)[group]).astype(points.dtype)
     return sparse.csr_array((share, (group, np.arange(len(group))))) @ points
 
@@ -32,7 +34,9 @@ def standardise(features: Float[np.ndarray, "row dim"]) -> Float[np.ndarray, "ro
     return centred.astype(np.float32, copy=False)
 
 
-def whiten(features: Float[np.ndarray, "row dim"], item: Int[np.ndarray, " row"], dimensions: int) -> Float[np.ndarray, "row kept"]:
+def whiten(
+    features: Float[np.ndarray, "row dim"], item: Int[np.ndarray, " row"], dimensions: int
+) -> Float[np.ndarray, "row kept"]:
     """Make an entity's scatter round, as the model takes it to be, and give every item one length.
 
     Faces vary most along a few directions (pose, light, blur), along which a round Gaussian would split
@@ -74,7 +78,9 @@ def _alike(points: Float[np.ndarray, "point dim"]) -> Float[np.ndarray, "point p
     return (alike | np.eye(len(points), dtype=bool)).astype(float)
 
 
-def neighbours(points: Float[np.ndarray, "point dim"]) -> tuple[Int[np.ndarray, "point rank"], Float[np.ndarray, " point"]]:
+def neighbours(
+    points: Float[np.ndarray, "point dim"],
+) -> tuple[Int[np.ndarray, "point rank"], Float[np.ndarray, " point"]]:
     """Some near points for each point, from nearest to farther, and how many points crowd around it.
 
     Large sets are searched within the leaves of two random projection trees, so the result is approximate.
@@ -94,7 +100,9 @@ def neighbours(points: Float[np.ndarray, "point dim"]) -> tuple[Int[np.ndarray, 
     return found, crowd
 
 
-def _leaves(points: Float[np.ndarray, "point dim"], members: Int[np.ndarray, " member"], rng: np.random.Generator) -> list[np.ndarray]:
+def _leaves(
+    points: Float[np.ndarray, "point dim"], members: Int[np.ndarray, " member"], rng: np.random.Generator
+) -> list[np.ndarray]:
     if len(members) <= SAMPLE:
         return [members]
     one, other = points[rng.choice(members, 2)]

@@ -50,9 +50,17 @@ class BlockedGibbs(Kernel):
         if problem.alpha is None:
             parameters["alpha"] = jnp.where(problem.real_entity, jnp.exp(state.log_weight), 0).sum(axis=1)
         if problem.look_slots:
-            parameters["n_looks"] = (segment_sum(state.recalled.astype(int), state.look, problem.look_slots) > 0).sum()
+            parameters["n_looks"] = (
+                segment_sum(state.recalled.astype(int), state.look, problem.look_slots) > 0
+            ).sum()
         stats = {"lp": log_joint(state, problem), "boundary_acceptance": state.boundary_acceptance}
-        return Draw(state.boundary, state.entity, state.look if problem.look_slots else state.entity, parameters, stats)
+        return Draw(
+            state.boundary,
+            state.entity,
+            state.look if problem.look_slots else state.entity,
+            parameters,
+            stats,
+        )
 
     def sites(self, state: State, design: Design, problem: Problem) -> dict[str, Array]:
         return to_sites(state, design) | {"n_scenes": state.boundary.sum()}
@@ -60,17 +68,30 @@ class BlockedGibbs(Kernel):
     def plan(self, design: Design) -> Design:
         if design.features is None or not design.open_ended:
             return design
-        look, entity = clusters(group_means(design.features, design.item), design.n_dims, 1, MAX_COMPONENTS, MAX_COMPONENTS)
+        look, entity = clusters(
+            group_means(design.features, design.item), design.n_dims, 1, MAX_COMPONENTS, MAX_COMPONENTS
+        )
         # Without looks, every look takes a component of its own.
         expected = int((entity if design.looks else look).max()) + 1
         return replace(design, components=max(design.components, min(bucket(int(expected / CROWDED)), 256)))
 
-    def grow(self, states: list[State], design: Design, problem: Problem, n_entities: int, n_looks: int) -> tuple[list[Any], Design, Problem] | None:
-        more_entities = design.open_ended and CROWDED * design.components < n_entities and design.components < MAX_COMPONENTS
+    def grow(
+        self, states: list[State], design: Design, problem: Problem, n_entities: int, n_looks: int
+    ) -> tuple[list[Any], Design, Problem] | None:
+        more_entities = (
+            design.open_ended
+            and CROWDED * design.components < n_entities
+            and design.components < MAX_COMPONENTS
+        )
         more_looks = 0 < CROWDED * problem.look_slots < n_looks and problem.look_slots < len(problem.unit)
         if not (more_entities or more_looks):
             return None
-        design = replace(design, components=min(bucket(design.components + 1), MAX_COMPONENTS) if more_entities else design.components)
+        design = replace(
+            design,
+            components=min(bucket(design.components + 1), MAX_COMPONENTS)
+            if more_entities
+            else design.components,
+        )
         problem = make_problem(design, problem.look_slots * (2 if more_looks else 1))
         return [widen(state, design, problem) for state in states], design, problem
 

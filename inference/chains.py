@@ -30,7 +30,11 @@ class Record:
         traces: dict[str, Any] = {
             "n_scenes": boundary.sum(axis=-1),
             "n_entities": count_distinct(entity),
-            **{name: value for name, value in draws.parameters.items() if name in design.sampled or name not in HYPERPARAMETERS},
+            **{
+                name: value
+                for name, value in draws.parameters.items()
+                if name in design.sampled or name not in HYPERPARAMETERS
+            },
             "boundary": np.packbits(boundary, axis=-1),
             "same_entity": entity[..., one] == entity[..., other],
             **{f"stats.{name}": value for name, value in draws.stats.items()},
@@ -55,7 +59,11 @@ class Record:
             boundary=np.unpackbits(traces.pop("boundary"), axis=-1, count=design.n_units).view(bool),
             same_entity=traces.pop("same_entity"),
             parameters={name: value for name, value in traces.items() if not name.startswith("stats.")},
-            stats={name.removeprefix("stats."): value for name, value in traces.items() if name.startswith("stats.")},
+            stats={
+                name.removeprefix("stats."): value
+                for name, value in traces.items()
+                if name.startswith("stats.")
+            },
             entity=np.concatenate(self.labels["entity"][first_kept:], axis=1),
             look=np.concatenate(self.labels["look"][first_kept:], axis=1),
             label_draws=np.arange(first_kept, len(self.labels["entity"])) * self.stride - skip,

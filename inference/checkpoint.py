@@ -37,7 +37,9 @@ class Checkpoint:
         self.path, self.kernel, self.due = path, kernel, time.monotonic() + SECONDS_BETWEEN_SAVES
         digest = hashlib.sha256(repr((version("entscene"), kernel.name, schedule)).encode())
         for value in (getattr(design, each.name) for each in fields(design) if path):
-            digest.update(np.ascontiguousarray(value).data if isinstance(value, np.ndarray) else repr(value).encode())
+            digest.update(
+                np.ascontiguousarray(value).data if isinstance(value, np.ndarray) else repr(value).encode()
+            )
         self.fingerprint = digest.hexdigest()
 
     def save_if_due(self, now: Progress) -> None:
@@ -46,10 +48,17 @@ class Checkpoint:
             return
         record = now.record
         counters = {name: getattr(now, name) for name in ("sweeps", "warm_until", "goal", "growth")}
-        about = {"fingerprint": self.fingerprint, "counters": counters, "stride": record.stride, "length": record.length}
+        about = {
+            "fingerprint": self.fingerprint,
+            "counters": counters,
+            "stride": record.stride,
+            "length": record.length,
+        }
         arrays = {f"state.{index}": leaf for index, leaf in enumerate(jax.tree.leaves(now.states))}
         for group, named in (("traces", record.traces), ("labels", record.labels)):
-            arrays |= {f"{group}.{name}": np.concatenate(pieces, axis=1) for name, pieces in named.items() if pieces}
+            arrays |= {
+                f"{group}.{name}": np.concatenate(pieces, axis=1) for name, pieces in named.items() if pieces
+            }
         with staged(self.path.parent) as folder:
             np.savez(folder / self.path.name, about=json.dumps(about), **arrays)
         # Saving takes at most a twentieth of the run, however large the state.
@@ -63,16 +72,26 @@ class Checkpoint:
             arrays = dict(stored)
         about = json.loads(str(arrays["about"]))
         if about["fingerprint"] != self.fingerprint:
-            raise InputError(f"{self.path} is from a run with other input, options or version. Repeat those, or leave out --resume.")
+            raise InputError(
+                f"{self.path} is from a run with other input, options or version. Repeat those, or leave out --resume."
+            )
         states = fresh.states
         for crowding in about["counters"]["growth"]:
-            states, design, problem = self.kernel.grow(states, design, problem, *crowding) or (states, design, problem)
+            states, design, problem = self.kernel.grow(states, design, problem, *crowding) or (
+                states,
+                design,
+                problem,
+            )
 
         def group(prefix: str) -> dict[str, np.ndarray]:
-            return {name.removeprefix(prefix): value for name, value in arrays.items() if name.startswith(prefix)}
+            return {
+                name.removeprefix(prefix): value for name, value in arrays.items() if name.startswith(prefix)
+            }
 
         record = Record(fresh.record.most_labels, stride=about["stride"], length=about["length"])
         record.traces = {name: [value] for name, value in group("traces.").items()}
-        record.labels |= {name: np.split(value, value.shape[1], axis=1) for name, value in group("labels.").items()}
+        record.labels |= {
+            name: np.split(value, value.shape[1], axis=1) for name, value in group("labels.").items()
+        }
         states = jax.tree.unflatten(jax.tree.structure(states), group("state.").values())
         return Progress(states, record, **about["counters"]), design, problem

@@ -70,8 +70,13 @@ def _verdict(table: pd.DataFrame, n_chains: int, n_draws: int) -> str:
         scalars = table.dropna()
         return f"Converged: {run}; R-hat at most {scalars.rhat.max():.3f}, bulk ESS at least {scalars.ess.min():.0f}."
     slow = table[~table.converged].sort_values("rhat", ascending=False)
-    names = [f"{name} (R-hat {row.rhat:.2f}{'' if np.isnan(row.ess) else f', ESS {row.ess:.0f}'})" for name, row in slow.head(4).iterrows()]
+    names = [
+        f"{name} (R-hat {row.rhat:.2f}{'' if np.isnan(row.ess) else f', ESS {row.ess:.0f}'})"
+        for name, row in slow.head(4).iterrows()
+    ]
     more = f" and {len(slow) - 4} more" if len(slow) > 4 else ""
     counts = table.loc[["n_scenes", "n_entities"]]
-    of_counts = ", ".join(f"{name} R-hat {row.rhat:.2f}, ESS {row.ess:.0f}" for name, row in counts.iterrows())
+    of_counts = ", ".join(
+        f"{name} R-hat {row.rhat:.2f}, ESS {row.ess:.0f}" for name, row in counts.iterrows()
+    )
     return f"NOT CONVERGED after {run}. Mixing slowly: {', '.join(names)}{more}. The counts: {of_counts}."

@@ -16,7 +16,9 @@ _best_partition = jax.jit(partition.best)
 
 
 def best_boundaries(
-    draws: Bool[np.ndarray, "draw unit"], size: Float[np.ndarray, " unit"], starts_video: Bool[np.ndarray, " unit"]
+    draws: Bool[np.ndarray, "draw unit"],
+    size: Float[np.ndarray, " unit"],
+    starts_video: Bool[np.ndarray, " unit"],
 ) -> Bool[np.ndarray, " unit"]:
     """The boundaries that put the fewest pairs of items wrongly together or apart, in expectation."""
     chosen, probability = starts_video.copy(), draws.mean(axis=0)
@@ -47,11 +49,15 @@ def _best_in_video(draws: np.ndarray, size: np.ndarray, probability: np.ndarray)
         length = edges[back + 1 :] - edges[: len(cuts) - back]
         parted = below[:, : len(length)] * np.minimum(above[:, : len(length)], length)
         # The last term only breaks ties, as between candidates with no item between them.
-        gain[back : len(cuts), back] = -2 * parted.mean(axis=0) - length**2 / 2 + 1e-3 * (probability[cuts[: len(length)]] - 0.5)
+        gain[back : len(cuts), back] = (
+            -2 * parted.mean(axis=0) - length**2 / 2 + 1e-3 * (probability[cuts[: len(length)]] - 0.5)
+        )
     return cuts[np.asarray(_best_partition(gain))[: len(cuts)]]
 
 
-def start_intervals(draws: Bool[np.ndarray, "draw unit"], chosen: Int[np.ndarray, " scene"], mass: float = 0.9) -> Int[np.ndarray, "2 scene"]:
+def start_intervals(
+    draws: Bool[np.ndarray, "draw unit"], chosen: Int[np.ndarray, " scene"], mass: float = 0.9
+) -> Int[np.ndarray, "2 scene"]:
     """Central intervals for where each start lies, among the draws that have a boundary nearer to it
     than to the starts beside it. Video starts are in every draw, so theirs are points."""
     nearest = np.full((min(len(draws), _MOST_DRAWS), len(chosen)), np.nan)
@@ -60,7 +66,9 @@ def start_intervals(draws: Bool[np.ndarray, "draw unit"], chosen: Int[np.ndarray
         found = starts[_nearest(starts, chosen)]
         nearest[index] = np.where(_nearest(chosen, found) == np.arange(len(chosen)), found, np.nan)
     nearest = np.vstack([nearest, chosen])
-    low, high = np.nanquantile(nearest, [(1 - mass) / 2, (1 + mass) / 2], axis=0, method="nearest").astype(int)
+    low, high = np.nanquantile(nearest, [(1 - mass) / 2, (1 + mass) / 2], axis=0, method="nearest").astype(
+        int
+    )
     return np.stack([np.minimum(low, chosen), np.maximum(high, chosen)])
 
 
@@ -75,7 +83,9 @@ class Clustering(NamedTuple):
     """The draws, renumbered to match `entity`; -1 for a cluster that matches none."""
 
 
-def best_clustering(draws: Int[np.ndarray, "draw item"], size: Float[np.ndarray, " item"], n_named: int) -> Clustering:
+def best_clustering(
+    draws: Int[np.ndarray, "draw item"], size: Float[np.ndarray, " item"], n_named: int
+) -> Clustering:
     """Take the draw of least expected Binder loss, match every draw's clusters to its own, and give each
     item its most frequent one. The first `n_named` labels are names, and match only themselves."""
     n_labels = int(draws.max()) + 1
@@ -91,7 +101,11 @@ def best_clustering(draws: Int[np.ndarray, "draw item"], size: Float[np.ndarray,
     aligned, reference = draws, draws[0]
     if n_labels > n_named:
         jury = draws[spread_sample(len(draws), 32)]
-        loss = [(np.bincount(one, size) ** 2).sum() - 2 * np.mean([(overlap(one, other) ** 2).sum() for other in jury]) for one in jury]
+        loss = [
+            (np.bincount(one, size) ** 2).sum()
+            - 2 * np.mean([(overlap(one, other) ** 2).sum() for other in jury])
+            for one in jury
+        ]
         reference = jury[np.argmin(loss)]
     for _ in range(2):
         if n_labels > n_named:

@@ -12,7 +12,9 @@ from entscene.models.sequences import run_start
 
 
 def item_points(hyper: Hyper, problem: Problem) -> Points:
-    return Points(problem.mean, problem.size / (hyper.noise_var + NOISE_FLOOR + problem.size * hyper.track_var))
+    return Points(
+        problem.mean, problem.size / (hyper.noise_var + NOISE_FLOOR + problem.size * hyper.track_var)
+    )
 
 
 def run_points(state: State, problem: Problem) -> tuple[Points, Int[Array, " item"]]:
@@ -33,7 +35,9 @@ def blurred(points: Points, variance: Float[Array, ""]) -> Points:
     return points._replace(precision=points.precision / (1 + variance * points.precision))
 
 
-def spread(label: Int[Array, " item"], group: Int[Array, " item"], n_groups: int, problem: Problem) -> Int[Array, " group"]:
+def spread(
+    label: Int[Array, " item"], group: Int[Array, " item"], n_groups: int, problem: Problem
+) -> Int[Array, " group"]:
     """The label that each group's items share; 0 for an empty group."""
     return jnp.zeros(n_groups, label.dtype).at[group].max(jnp.where(problem.real_item, label, 0))
 
@@ -44,4 +48,6 @@ def random_partners(key: PRNGKeyArray, problem: Problem) -> tuple[Int[Array, " i
     n_ranks = problem.neighbours.shape[1]
     rank = (near * (n_ranks + 1)).astype(jnp.int32)
     neighbour = problem.neighbours[jnp.arange(len(rank)), rank]
-    return jnp.where(rank < n_ranks, neighbour, (anywhere * problem.n_items).astype(jnp.int32)), -jnp.log(priority)
+    return jnp.where(rank < n_ranks, neighbour, (anywhere * problem.n_items).astype(jnp.int32)), -jnp.log(
+        priority
+    )

@@ -12,14 +12,16 @@ from numpyro import handlers
 from scipy.stats import rankdata
 
 from entscene.inference.blocked import BlockedGibbs
-from entscene.inference.kernel import chain_key
+from entscene.inference.keys import chain_key
 from entscene.inference.sites import from_sites, to_sites
 from entscene.models.design import Design
 from entscene.models.entscene import entscene_model
 from entscene.models.runtime import use_compilation_cache
 
 
-def simulate_sites(key: PRNGKeyArray, design: Design, given: dict[str, Array] | None = None) -> dict[str, Array]:
+def simulate_sites(
+    key: PRNGKeyArray, design: Design, given: dict[str, Array] | None = None
+) -> dict[str, Array]:
     """One draw of every site of the model that is not given."""
     model = handlers.substitute(handlers.seed(entscene_model, key), data=given or {})
     trace = handlers.trace(model).get_trace(design.unobserved())
@@ -27,7 +29,13 @@ def simulate_sites(key: PRNGKeyArray, design: Design, given: dict[str, Array] | 
 
 
 def geweke_test(
-    kernel: BlockedGibbs, design: Design, *, replicates: int = 2000, rounds: int = 3, sweeps: int = 2, seed: int = 0
+    kernel: BlockedGibbs,
+    design: Design,
+    *,
+    replicates: int = 2000,
+    rounds: int = 3,
+    sweeps: int = 2,
+    seed: int = 0,
 ) -> pd.Series:
     """A z score for each of many statistics; all are standard normal if the kernel is exact.
 
@@ -42,7 +50,9 @@ def geweke_test(
     @jax.vmap
     def prepare(key: PRNGKeyArray, sites: dict[str, Array]) -> tuple[dict[str, Array], Any, Any]:
         data_key, state_key = jax.random.split(key)
-        sites = simulate_sites(data_key, design, {name: sites[name] for name in sites.keys() - {"features", "together"}})
+        sites = simulate_sites(
+            data_key, design, {name: sites[name] for name in sites.keys() - {"features", "together"}}
+        )
         return sites, from_sites(state_key, sites, design, problem), problem.observing(design, sites)
 
     first_keys, *keys = jax.random.split(chain_key(seed), (2 * rounds + 1, replicates))
@@ -60,7 +70,9 @@ def geweke_test(
         for suffix, values in (("", ranks), (" spread", ranks**2)):
             change = values[1] - values[0]
             if np.isnan(change).any() or change.std() > 1e-9:
-                scores[name + suffix] = np.nan_to_num(change.mean() / change.std() * replicates**0.5, nan=np.inf)
+                scores[name + suffix] = np.nan_to_num(
+                    change.mean() / change.std() * replicates**0.5, nan=np.inf
+                )
     return pd.Series(scores, name="z")
 
 
@@ -68,7 +80,9 @@ def geweke_test(
 def _sweep_each(kernel: BlockedGibbs, keys: PRNGKeyArray, states: Any, problems: Any, sweeps: int) -> Any:
     def one(given: tuple[PRNGKeyArray, Any, Any]) -> Any:
         key, state, problem = given
-        return jax.lax.fori_loop(0, sweeps, lambda count, state: kernel.step(jax.random.fold_in(key, count), state, problem), state)
+        return jax.lax.fori_loop(
+            0, sweeps, lambda count, state: kernel.step(jax.random.fold_in(key, count), state, problem), state
+        )
 
     return jax.lax.map(one, (keys, states, jax.tree.map(jnp.asarray, problems)))
 
@@ -85,7 +99,9 @@ def _statistics(sites: dict[str, Any], design: Design) -> dict[str, np.ndarray]:
     def own(values: np.ndarray) -> np.ndarray:
         return np.take_along_axis(values, entity[..., None], axis=2)[..., 0]
 
-    found = {name: sites[name] for name in (*design.sampled, "boundary", "copied", "recalled") if name in sites} | {
+    found = {
+        name: sites[name] for name in (*design.sampled, "boundary", "copied", "recalled") if name in sites
+    } | {
         "n_scenes": sites["boundary"].sum(axis=1),
         "n_entities": (np.diff(np.sort(entity), axis=1) > 0).sum(axis=1),
         "same_entity": entity[:, one] == entity[:, other],
@@ -98,10 +114,16 @@ def _statistics(sites: dict[str, Any], design: Design) -> dict[str, np.ndarray]:
         "largest_share": log_share.max(axis=2),
     }
     if "cast_logit" in sites:
-        found |= {"own_cast_logit": sites["cast_logit"][each, entity], "smallest_cast_logit": sites["cast_logit"].min(axis=1)}
+        found |= {
+            "own_cast_logit": sites["cast_logit"][each, entity],
+            "smallest_cast_logit": sites["cast_logit"].min(axis=1),
+        }
     if design.n_dims:
         mean = sites["entity_mean"][each, entity]
-        found |= {"own_mean": (mean**2).sum(axis=2), "all_means": (sites["entity_mean"] ** 2).sum(axis=(1, 2))}
+        found |= {
+            "own_mean": (mean**2).sum(axis=2),
+            "all_means": (sites["entity_mean"] ** 2).sum(axis=(1, 2)),
+        }
         if design.looks:
             look = sites["look"]
             offset = sites["look_offset"][each, look]

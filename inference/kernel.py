@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from numpyro.infer.mcmc import MCMCKernel
 
+from entscene.inference.keys import chain_key
 from entscene.models.design import Design
 from entscene.models.entscene import entscene_model
 
@@ -32,11 +33,6 @@ class KernelState(NamedTuple):
     lp: Float[Array, ""]
     chain: Any
     rng_key: PRNGKeyArray
-
-
-def chain_key(seed: Any) -> PRNGKeyArray:
-    """Philox compiles twice as fast as JAX's default generator on a CPU, and draws five times as fast."""
-    return jax.random.key(seed, impl="philox4x32")
 
 
 class Kernel(MCMCKernel):
@@ -73,7 +69,9 @@ class Kernel(MCMCKernel):
         """The design with a truncation that suits its data."""
         return design
 
-    def grow(self, states: list[Any], design: Design, problem: Any, n_entities: int, n_looks: int) -> tuple[list[Any], Design, Any] | None:
+    def grow(
+        self, states: list[Any], design: Design, problem: Any, n_entities: int, n_looks: int
+    ) -> tuple[list[Any], Design, Any] | None:
         """Larger states, design and problem if this many entities and looks crowd the truncation."""
         return None
 
@@ -85,7 +83,9 @@ class Kernel(MCMCKernel):
     def default_fields(self) -> tuple[str, ...]:
         return ("z", "lp")
 
-    def init(self, rng_key: Any, num_warmup: int, init_params: Any, model_args: tuple, model_kwargs: dict) -> KernelState:
+    def init(
+        self, rng_key: Any, num_warmup: int, init_params: Any, model_args: tuple, model_kwargs: dict
+    ) -> KernelState:
         if init_params is not None:
             raise ValueError("This kernel takes no init_params; set its init_strategy instead.")
         (design,) = (*model_args, *model_kwargs.values())
@@ -99,15 +99,21 @@ class Kernel(MCMCKernel):
             shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(np.shape(leaf), leaf.dtype), start(0))
 
         def wrap(state: Any, key: PRNGKeyArray) -> KernelState:
-            return KernelState(self.sites(state, design, problem), self.draw(state, problem).stats["lp"], state, key)
+            return KernelState(
+                self.sites(state, design, problem), self.draw(state, problem).stats["lp"], state, key
+            )
 
         def first(key: PRNGKeyArray) -> KernelState:
-            state = jax.pure_callback(start, shapes, jax.random.bits(key, dtype=jnp.uint32), vmap_method="sequential")
+            state = jax.pure_callback(
+                start, shapes, jax.random.bits(key, dtype=jnp.uint32), vmap_method="sequential"
+            )
             return wrap(state, jax.random.fold_in(key, 1))
 
         def following(state: KernelState) -> KernelState:
             key, step_key = jax.random.split(state.rng_key)
-            return wrap(self.step(chain_key(jax.random.bits(step_key, dtype=jnp.uint64)), state.chain, problem), key)
+            return wrap(
+                self.step(chain_key(jax.random.bits(step_key, dtype=jnp.uint64)), state.chain, problem), key
+            )
 
         one_chain = jnp.ndim(jax.random.key_data(rng_key)) == 1
         # Chains differ in how long their loops run, so several are mapped in turn rather than vectorised.

@@ -34,7 +34,9 @@ def lattice_walk(
         steps = jnp.arange(_POINTS) - jnp.floor(uniform[1] * _POINTS)
         points = point + spacing * steps[:, None] * direction
         density = jax.vmap(log_density)(points)
-        return points[jnp.argmax(jnp.where(jnp.isnan(density), -jnp.inf, density) - jnp.log(-jnp.log(uniform[2:])))], None
+        return points[
+            jnp.argmax(jnp.where(jnp.isnan(density), -jnp.inf, density) - jnp.log(-jnp.log(uniform[2:])))
+        ], None
 
     return jax.lax.scan(step, start, (directions, noise))[0]
 
@@ -52,7 +54,10 @@ def redraw_hyper(
     links = [biject_to(each.support) for each in priors]
     free = [jnp.isnan(getattr(fixed, name)) for name in names]
     start, unravel = ravel_pytree(
-        [jnp.where(is_free, link.inv(getattr(hyper, name)), 0) for name, link, is_free in zip(names, links, free, strict=True)]
+        [
+            jnp.where(is_free, link.inv(getattr(hyper, name)), 0)
+            for name, link, is_free in zip(names, links, free, strict=True)
+        ]
     )
 
     def constrain(point: Array) -> tuple[Hyper, Array]:

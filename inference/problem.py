@@ -153,14 +153,19 @@ def make_problem(design: Design, look_slots: int = 512) -> Problem:
     features = np.zeros((len(design.item), 0)) if design.features is None else design.features
     mean = group_means(features.astype(float), design.item)
     scatter = np.bincount(design.item, np.einsum("ij,ij->i", features, features, dtype=float))
-    near, crowd = neighbours(mean.astype(np.float32)) if design.n_dims else (np.zeros((0, 0), int), np.ones(0))
+    near, crowd = (
+        neighbours(mean.astype(np.float32)) if design.n_dims else (np.zeros((0, 0), int), np.ones(0))
+    )
     n_dims = design.n_dims if tiny else -(-design.n_dims // 64) * 64
     has_links = bool((design.predecessor >= 0).any()) or not design.n_dims
     filters = (has_links or not design.looks) and (design.looks or not design.all_named)
     n_pairs = bucket(len(design.overlaps), smallest=length)
     fixed = {name: np.full(shape, np.nan) for name, shape in design.sampled.items()} | design.fixed
     problem = Problem(
-        **{name: np.int32(getattr(design, name)) for name in ("n_items", "n_units", "n_videos", "n_dims", "components")},  # type: ignore[arg-type]
+        **{
+            name: np.int32(getattr(design, name))
+            for name in ("n_items", "n_units", "n_videos", "n_dims", "components")
+        },  # type: ignore[arg-type]
         n_pairs=np.int32(len(design.overlaps)),  # type: ignore[arg-type]
         sparse=np.bool_(design.settings.sparse),  # type: ignore[arg-type]
         fixed=Hyper(*(np.asarray(fixed[name], float) for name in HYPERPARAMETERS)),  # type: ignore[arg-type]
@@ -180,7 +185,9 @@ def make_problem(design: Design, look_slots: int = 512) -> Problem:
         first_item=pad(np.searchsorted(design.unit, np.arange(length + 1)), length + 1),
         starts_video=pad(np.append(design.starts_video, True), length + 1),
         overlaps=pad(design.overlaps.reshape(-1, 2), n_pairs, dtype=np.int32),
-        together=pad(np.ones(len(design.overlaps)) if design.together is None else design.together, n_pairs, dtype=bool),
+        together=pad(
+            np.ones(len(design.overlaps)) if design.together is None else design.together, n_pairs, dtype=bool
+        ),
         batches=_batches(design, length, n_pairs) if filters else None,
         video_slots=bucket(design.n_videos, smallest=2 if tiny else 1),
         entity_slots=bucket(design.components, smallest=4 if tiny else 64),
@@ -195,11 +202,16 @@ def _batches(design: Design, length: int, n_pairs: int) -> Batches:
     items = design.chain_order[np.argsort(colour[design.chain_order], kind="stable")]
     edges_of_colours = np.append(0, np.cumsum(np.bincount(colour)))
     first_item = np.concatenate(
-        [np.arange(low, high, LABEL_BATCH) for low, high in zip(edges_of_colours, edges_of_colours[1:], strict=False)]
+        [
+            np.arange(low, high, LABEL_BATCH)
+            for low, high in zip(edges_of_colours, edges_of_colours[1:], strict=False)
+        ]
     )
     pairs = design.overlaps.reshape(-1, 2)
     both_ways = np.vstack([pairs, pairs[:, ::-1]]).astype(int)
-    edges = np.column_stack([np.argsort(items)[both_ways[:, 0]], both_ways[:, 1], np.tile(np.arange(len(pairs)), 2)])
+    edges = np.column_stack(
+        [np.argsort(items)[both_ways[:, 0]], both_ways[:, 1], np.tile(np.arange(len(pairs)), 2)]
+    )
     edges = edges[np.argsort(edges[:, 0])]
     return Batches(
         count=np.int32(len(first_item)),  # type: ignore[arg-type]

@@ -59,7 +59,9 @@ def pool(points: Points, labels: Int[Array, " point"], n_slots: int) -> Points:
 def gaussian_score(clusters: Points, prior_var: Any, n_dims: Any) -> Float[Array, " slot"]:
     """Log marginal likelihoods with Normal(0, prior_var) means, less what no clustering changes."""
     ratio = prior_var * clusters.precision
-    return (clusters.precision * ratio / (1 + ratio) * (clusters.mean**2).sum(axis=1) - n_dims * jnp.log1p(ratio)) / 2
+    return (
+        clusters.precision * ratio / (1 + ratio) * (clusters.mean**2).sum(axis=1) - n_dims * jnp.log1p(ratio)
+    ) / 2
 
 
 def regroup(
@@ -84,16 +86,24 @@ def regroup(
 
     def one_round(count: Array, carry: tuple[Array, Any, Array]) -> tuple[Array, Any, Array]:
         labels, parameters, score = carry
-        pair_key, slot_key, deal_key, evaluate_key, accept_key = jax.random.split(jax.random.fold_in(key, count), 5)
+        pair_key, slot_key, deal_key, evaluate_key, accept_key = jax.random.split(
+            jax.random.fold_in(key, count), 5
+        )
         partner, priority = pair_up(pair_key)
         # Round 0 proposes nothing and scores the present state, so that `evaluate` is compiled once.
-        first = _claims(labels, partner, jnp.where(count > 0, priority, jnp.inf), points.precision > 0, n_slots)
+        first = _claims(
+            labels, partner, jnp.where(count > 0, priority, jnp.inf), points.precision > 0, n_slots
+        )
         empty = usable & (segment_sum(points.precision, labels, n_slots) == 0)
         if labelled:
-            spare = jnp.argsort(jnp.where(empty, jax.random.uniform(slot_key, (n_slots,)), 2)).astype(labels.dtype)
+            spare = jnp.argsort(jnp.where(empty, jax.random.uniform(slot_key, (n_slots,)), 2)).astype(
+                labels.dtype
+            )
         else:
             spare = positions(empty, n_slots)
-        move, pair, log_ratio = _propose(deal_key, labels, points, first, partner[first], spare, empty.sum(), refinements)
+        move, pair, log_ratio = _propose(
+            deal_key, labels, points, first, partner[first], spare, empty.sum(), refinements
+        )
 
         proposed, new_score, correction = evaluate(evaluate_key, move, parameters)
         gain = new_score - score
@@ -124,11 +134,20 @@ def _claims(labels: Array, partner: Array, priority: Array, real: Array, n_slots
     valid = real & real[partner] & (partner != jnp.arange(len(partner))) & jnp.isfinite(priority)
     ticket = _tickets(priority, valid)
     best = jnp.full(n_slots, _NO_TICKET).at[jnp.append(labels, labels[partner])].min(jnp.tile(ticket, 2))
-    return positions(valid & (best[labels] == ticket) & (best[labels[partner]] == ticket), min(n_slots, len(labels)))
+    return positions(
+        valid & (best[labels] == ticket) & (best[labels[partner]] == ticket), min(n_slots, len(labels))
+    )
 
 
 def _propose(
-    key: PRNGKeyArray, labels: Array, points: Points, first: Array, second: Array, spare: Array, n_spare: Array, refinements: int
+    key: PRNGKeyArray,
+    labels: Array,
+    points: Points,
+    first: Array,
+    second: Array,
+    spare: Array,
+    n_spare: Array,
+    refinements: int,
 ) -> tuple[Move, Int[Array, " point"], Float[Array, " pair"]]:
     """The move, each point's pair, and each pair's log ratio of reverse to forward proposal."""
     n_points, n_pairs, n_slots = len(labels), len(first), len(spare)

@@ -18,7 +18,8 @@ from entscene.features.errors import InputError
 from entscene.inference.chains import Chains, Record, count_distinct
 from entscene.inference.checkpoint import Checkpoint, Progress
 from entscene.inference.diagnostics import Diagnosis, diagnose
-from entscene.inference.kernel import Draw, Kernel, chain_key
+from entscene.inference.kernel import Draw, Kernel
+from entscene.inference.keys import chain_key
 from entscene.inference.start import INITS
 from entscene.models.design import Design
 from entscene.models.runtime import use_compilation_cache
@@ -41,7 +42,14 @@ class Schedule:
     keep_labels: int = 0
 
     def __post_init__(self) -> None:
-        for name, least in {"chains": 1, "warmup": 0, "draws": 1, "max_draws": 1, "seed": 0, "keep_labels": 0}.items():
+        for name, least in {
+            "chains": 1,
+            "warmup": 0,
+            "draws": 1,
+            "max_draws": 1,
+            "seed": 0,
+            "keep_labels": 0,
+        }.items():
             value = getattr(self, name)
             if value is not None and not (isinstance(value, int | np.integer) and least <= value < 2**63):
                 raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
@@ -59,16 +67,27 @@ class Run:
 
 
 @partial(jax.jit, static_argnums=0)
-def _advance(kernel: Kernel, seed: Int[Array, " 2"], first: Int[Array, ""], count: Int[Array, ""], state: Any, problem: Any) -> tuple[Any, Draw]:
+def _advance(
+    kernel: Kernel,
+    seed: Int[Array, " 2"],
+    first: Int[Array, ""],
+    count: Int[Array, ""],
+    state: Any,
+    problem: Any,
+) -> tuple[Any, Draw]:
     """Up to `_CHUNK` sweeps. A sweep's key depends only on the seed, the chain and its own number."""
     key = jax.random.fold_in(chain_key(seed[0]), seed[1])
     record = jax.jit(kernel.draw)  # so that it is traced once for its shapes and its values
 
     def one(index: Array, carry: tuple[Any, Draw]) -> tuple[Any, Draw]:
         state = kernel.step(jax.random.fold_in(key, first + index), carry[0], problem)
-        return state, jax.tree.map(lambda kept, new: kept.at[index].set(new), carry[1], record(state, problem))
+        return state, jax.tree.map(
+            lambda kept, new: kept.at[index].set(new), carry[1], record(state, problem)
+        )
 
-    empty = jax.tree.map(lambda leaf: jnp.zeros((_CHUNK, *leaf.shape), leaf.dtype), record.eval_shape(state, problem))
+    empty = jax.tree.map(
+        lambda leaf: jnp.zeros((_CHUNK, *leaf.shape), leaf.dtype), record.eval_shape(state, problem)
+    )
     return jax.lax.fori_loop(0, count, one, (state, empty))
 
 
@@ -88,35 +107,65 @@ class _Workers:
 
     def advance(self, states: list[Any], first: int, count: int) -> tuple[list[Any], Draw]:
         began = time.perf_counter()
-        new_states, draws = zip(*self.pool.map(partial(self._run, first, count), range(len(states)), states), strict=True)
+        new_states, draws = zip(
+            *self.pool.map(partial(self._run, first, count), range(len(states)), states), strict=True
+        )
         self.seconds["sampling"] += time.perf_counter() - began
         return list(new_states), jax.tree.map(lambda *leaves: np.stack(leaves)[:, :count], *draws)
 
     def _run(self, first: int, count: int, chain: int, state: Any) -> tuple[Any, Draw]:
         place = chain % len(self.problems)
         state = jax.device_put(state, jax.local_devices()[place])
-        state, draws = _advance(self.kernel, np.array([self.seed, chain]), np.int64(first), np.int64(count), state, self.problems[place])
+        state, draws = _advance(
+            self.kernel,
+            np.array([self.seed, chain]),
+            np.int64(first),
+            np.int64(count),
+            state,
+            self.problems[place],
+        )
         return state, jax.device_get(draws)
 
 
 def run_chains(
-    kernel: Kernel, design: Design, schedule: Schedule, *, progress: bool = False, checkpoint: Path | None = None, resume: bool = False
+    kernel: Kernel,
+    design: Design,
+    schedule: Schedule,
+    *,
+    progress: bool = False,
+    checkpoint: Path | None = None,
+    resume: bool = False,
 ) -> Run:
     """Sample. With `checkpoint`, progress is saved to that file now and then, and `resume` goes on from it."""
     use_compilation_cache()
     store = Checkpoint(checkpoint, kernel, design, schedule)
     design = kernel.plan(design)
     problem = kernel.prepare(design)
-    states = [kernel.start(np.random.default_rng([schedule.seed, chain]), design, problem, schedule.init) for chain in range(schedule.chains)]
+    states = [
+        kernel.start(np.random.default_rng([schedule.seed, chain]), design, problem, schedule.init)
+        for chain in range(schedule.chains)
+    ]
     warmup = _WARMUP if schedule.warmup is None else schedule.warmup
     most_labels = max(400 // schedule.chains, 50, 3 * schedule.keep_labels)
-    now = Progress(states, Record(most_labels), sweeps=0, warm_until=warmup, goal=schedule.draws or min(_FIRST_CHECK, schedule.max_draws))
+    now = Progress(
+        states,
+        Record(most_labels),
+        sweeps=0,
+        warm_until=warmup,
+        goal=schedule.draws or min(_FIRST_CHECK, schedule.max_draws),
+    )
     if resume:
         now, design, problem = store.load(now, design, problem)
 
     with (
         ThreadPoolExecutor(os.cpu_count()) as pool,
-        tqdm(initial=now.sweeps, desc="Compiling", unit=" sweeps", disable=not progress, leave=False) as bar,
+        tqdm(
+            initial=now.sweeps,
+            desc="Compiling",
+            unit=" sweeps",
+            disable=None if progress else True,
+            leave=False,
+        ) as bar,
     ):
         workers = _Workers(kernel, schedule.seed, pool)
         workers.load(problem, now.states)
@@ -129,7 +178,10 @@ def run_chains(
             now.sweeps += count
             bar.update(count)
 
-            crowding = [int(count_distinct(labels[:, -1, : design.n_items]).max()) for labels in (draws.entity, draws.look)]
+            crowding = [
+                int(count_distinct(labels[:, -1, : design.n_items]).max())
+                for labels in (draws.entity, draws.look)
+            ]
             if grown := kernel.grow(now.states, design, problem, *crowding):
                 # The prior depends on the truncation, so what was drawn under the old one is dropped.
                 now.states, design, problem = grown

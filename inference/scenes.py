@@ -58,7 +58,11 @@ def current_scenes(state: State, problem: Problem) -> Scenes:
 def positions(marked: Bool[Array, " n"], size: int) -> Int[Array, " size"]:
     """Where the marks are, in order, and then `len(marked)`."""
     place = jnp.where(marked, jnp.cumsum(marked, dtype=jnp.int32) - 1, size)
-    return jnp.full(size, len(marked), jnp.int32).at[place].set(jnp.arange(len(marked), dtype=jnp.int32), mode="drop")
+    return (
+        jnp.full(size, len(marked), jnp.int32)
+        .at[place]
+        .set(jnp.arange(len(marked), dtype=jnp.int32), mode="drop")
+    )
 
 
 def log_prob_unused(cast_logit: Array, weight: Array, exposure: Array) -> Array:

@@ -42,7 +42,13 @@ def from_sites(key: PRNGKeyArray, sites: dict[str, Array], design: Design, probl
     if design.looks:
         introduces = sites["look"] == jnp.arange(design.n_items)
         first_items = jnp.nonzero(introduces, size=min(problem.look_slots, design.n_items))[0]
-        sites |= {"look": (jnp.cumsum(introduces) - 1)[sites["look"]], "look_offset": sites["look_offset"][first_items]}
+        sites |= {
+            "look": (jnp.cumsum(introduces) - 1)[sites["look"]],
+            "look_offset": sites["look_offset"][first_items],
+        }
     hyper = state.hyper._replace(**{name: sites[name] for name in design.sampled})
-    state = state._replace(hyper=hyper, **{name: fill(getattr(state, name), sites[name]) for name in State._fields if name in sites})
+    state = state._replace(
+        hyper=hyper,
+        **{name: fill(getattr(state, name), sites[name]) for name in State._fields if name in sites},
+    )
     return draw_look_weights(key, state, problem) if design.looks else state

@@ -64,7 +64,9 @@ def start_state(rng: np.random.Generator, design: Design, problem: Problem, init
     counts = np.zeros_like(state.log_weight)
     np.add.at(counts, (design.unit_video[design.unit], entity), 1)
     log_weight = np.log(5 * (counts + 0.01) / (counts.sum(axis=1, keepdims=True) + 1))
-    jittered = {name: np.asarray(getattr(state.hyper, name) ** rng.uniform(0.6, 1.4)) for name in design.sampled}
+    jittered = {
+        name: np.asarray(getattr(state.hyper, name) ** rng.uniform(0.6, 1.4)) for name in design.sampled
+    }
     state = state._replace(
         hyper=state.hyper._replace(**jittered),
         boundary=state.boundary | pad(rng.random(design.n_units) < rate, length),
@@ -85,20 +87,32 @@ def start_state(rng: np.random.Generator, design: Design, problem: Problem, init
         state.look_weight[: len(owner)] = sizes / (1 + np.bincount(entity))[owner]
         state.unseen_weight[used] = 1 / (1 + np.bincount(entity))
         state = state._replace(look=pad(look, length), recalled=pad(np.ones(len(look), bool), length))
-    return state._replace(hyper=_fit_noise(state.hyper, design, problem, points, look if design.looks else entity))
+    return state._replace(
+        hyper=_fit_noise(state.hyper, design, problem, points, look if design.looks else entity)
+    )
 
 
-def _fit_noise(hyper: Hyper, design: Design, problem: Problem, points: np.ndarray, group: np.ndarray) -> Hyper:
+def _fit_noise(
+    hyper: Hyper, design: Design, problem: Problem, points: np.ndarray, group: np.ndarray
+) -> Hyper:
     """Noise variances by moments; in many dimensions their posteriors are too narrow to walk in from afar."""
     n_repeats, n_spare = len(design.item) - design.n_items, design.n_items - group.max() - 1
-    between = (((points - group_means(points, group)[group]) ** 2).sum() / design.n_dims + 0.1) / (n_spare + 1)
+    between = (((points - group_means(points, group)[group]) ** 2).sum() / design.n_dims + 0.1) / (
+        n_spare + 1
+    )
     within = (float(np.asarray(problem.scatter).sum()) / design.n_dims + 0.1) / (n_repeats + 1)
     fitted = {"noise_var": within, "track_var": between / 2} if n_repeats else {"noise_var": between}
-    return hyper._replace(**{name: np.asarray(value) for name, value in fitted.items() if name in design.sampled})  # type: ignore[arg-type]
+    return hyper._replace(
+        **{name: np.asarray(value) for name, value in fitted.items() if name in design.sampled}
+    )  # type: ignore[arg-type]
 
 
 def _labels(
-    rng: np.random.Generator, design: Design, points: Float[np.ndarray, "item dim"], look_slots: int, init: str
+    rng: np.random.Generator,
+    design: Design,
+    points: Float[np.ndarray, "item dim"],
+    look_slots: int,
+    init: str,
 ) -> tuple[Int[np.ndarray, " item"], Int[np.ndarray, " item"]]:
     n_items, n_entities = design.n_items, max(1, design.components // 2)
     n_looks = max(1, look_slots // 2)
@@ -140,7 +154,9 @@ def widen(state: State, design: Design, problem: Problem) -> State:
     """The same state in a problem with more slots; the new ones are empty."""
     blank = blank_state(design, problem)
     real = np.asarray(state.cast_logit) > -_CERTAIN
-    state = state._replace(cast_logit=state.cast_logit[real], log_weight=state.log_weight[:, real], cast=state.cast[:, real])
+    state = state._replace(
+        cast_logit=state.cast_logit[real], log_weight=state.log_weight[:, real], cast=state.cast[:, real]
+    )
     blank = blank._replace(log_weight=blank.log_weight - 10, log_share=blank.log_share - 1e3)
 
     def into(wide: np.ndarray, narrow: Any) -> np.ndarray:

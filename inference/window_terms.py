@@ -30,7 +30,11 @@ class Draws(NamedTuple):
     def before(self, draw: Int[Array, " query"]) -> Int[Array, "query label"]:
         index = (draw - draw % _STRIDE)[:, None] + jnp.arange(_STRIDE)
         query = jnp.arange(len(draw))[:, None, None]
-        return self.checkpoints[draw // _STRIDE].at[query, self.labels[index]].add((index < draw[:, None])[..., None])
+        return (
+            self.checkpoints[draw // _STRIDE]
+            .at[query, self.labels[index]]
+            .add((index < draw[:, None])[..., None])
+        )
 
 
 class Window(NamedTuple):
@@ -91,7 +95,9 @@ def open_window(
     n_candidates = real.sum(dtype=jnp.int32)
     n_inside = jnp.where(real, offset, 0).max()
     scene_end = next_boundary[first + n_candidates]
-    before = draws.before(jnp.stack([draws.first_of_unit[scene_start], low, low + n_inside, draws.first_of_unit[scene_end]]))
+    before = draws.before(
+        jnp.stack([draws.first_of_unit[scene_start], low, low + n_inside, draws.first_of_unit[scene_end]])
+    )
     place = jnp.arange(room)
     return Window(
         n_candidates=n_candidates,
@@ -151,7 +157,11 @@ def label_terms(
     up_to_last = (window.atom[:, None] <= atoms).astype(jnp.float32)
     log_urn = jnp.where(has_tail, terms[1].sum(axis=1, keepdims=True), terms[0] @ up_to_last)
     n_head, n_tail = window.head[:n_entities].sum(), window.tail[:n_entities].sum()
-    n_draws = (from_first.astype(jnp.float32) @ up_to_last).astype(jnp.int32) + has_head * n_head + has_tail * n_tail
+    n_draws = (
+        (from_first.astype(jnp.float32) @ up_to_last).astype(jnp.int32)
+        + has_head * n_head
+        + has_tail * n_tail
+    )
 
     gain = log_if_drawn[entity]
     in_head, in_tail = window.head[:n_entities] > 0, window.tail[:n_entities] > 0
@@ -164,9 +174,13 @@ def label_terms(
     # One scene from head to tail draws the tail's labels on top of the head's.
     level = [(base, window.head, window.tail)]
     if has_looks:
-        level.append((jnp.full(n_entities, concentration), window.head[:n_entities], window.tail[:n_entities]))
+        level.append(
+            (jnp.full(n_entities, concentration), window.head[:n_entities], window.tail[:n_entities])
+        )
     prior, head, tail = (jnp.concatenate(each) for each in zip(*level, strict=True))
     both, neither, only_head, only_tail = gammaln(prior + jnp.stack([head + tail, 0 * head, head, tail]))
     sign = jnp.where(jnp.arange(len(prior)) < len(base), 1, -1)
     joined = jnp.where((head > 0) & (tail > 0), sign * (both + neither - only_head - only_tail), 0).sum()
-    return LabelTerms(n_draws, log_urn + (has_head & has_tail) * joined, jnp.where(has_tail[:, None], long[:, None], short))
+    return LabelTerms(
+        n_draws, log_urn + (has_head & has_tail) * joined, jnp.where(has_tail[:, None], long[:, None], short)
+    )

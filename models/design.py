@@ -113,7 +113,9 @@ class Design:
         fixed = {**settings.fixed} | {name: value for name, (value, is_unused) in unused.items() if is_unused}
         if "context_weight" in fixed:
             if np.size(fixed["context_weight"]) not in (1, n_context):
-                raise InputError(f"Setting context_weight needs 1 value or {n_context}, one for each context column.")
+                raise InputError(
+                    f"Setting context_weight needs 1 value or {n_context}, one for each context column."
+                )
             fixed["context_weight"] = np.resize(fixed["context_weight"], n_context).astype(float)
         return fixed
 
@@ -131,9 +133,7 @@ HYPERPARAMETERS = (
 )
 
 
-def make_design(
-    table: Any, model: str = "entscene", settings: Mapping[str, Any] | None = None
-) -> Design:
+def make_design(table: Any, model: str = "entscene", settings: Mapping[str, Any] | None = None) -> Design:
     """Prepare a tracklet table for `entscene_model`. This turns on JAX's double precision."""
     rows, chosen = read_tracklets(table), parse_settings(model, settings)
     features = None if rows.features is None else standardise(rows.features)
@@ -148,7 +148,9 @@ def make_design(
     label = np.full(len(first_row), -1)
     np.maximum.at(label, item, rows.label)
     overlaps = np.unique(np.sort(item[rows.overlaps], axis=1), axis=0)
-    overlaps = overlaps[chosen.overlap & (label[overlaps] < 0).any(axis=1) & (overlaps[:, 0] != overlaps[:, 1])]
+    overlaps = overlaps[
+        chosen.overlap & (label[overlaps] < 0).any(axis=1) & (overlaps[:, 0] != overlaps[:, 1])
+    ]
     return Design(
         settings=chosen,
         components=_components(rows, chosen),
@@ -172,7 +174,9 @@ def _components(rows: Tracklets, settings: Settings) -> int:
     if rows.features is None or (rows.label >= 0).all():
         return n_named
     if settings.components is not None and settings.components < n_named:
-        raise InputError(f"Setting components is {settings.components}, but the table names {n_named} entities.")
+        raise InputError(
+            f"Setting components is {settings.components}, but the table names {n_named} entities."
+        )
     return settings.components or max(DEFAULT_COMPONENTS, 2 * n_named)
 
 

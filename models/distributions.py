@@ -29,7 +29,9 @@ class _Joint(Distribution):
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
         if not sample_shape:
             return self.draw(key)
-        return jax.vmap(lambda key: self.sample(key, sample_shape[1:]))(jax.random.split(key, sample_shape[0]))
+        return jax.vmap(lambda key: self.sample(key, sample_shape[1:]))(
+            jax.random.split(key, sample_shape[0])
+        )
 
 
 class _Discrete(_Joint):
@@ -167,7 +169,9 @@ class Looks(_Discrete):
         chain_order: Int[Array, " item"],
     ) -> None:
         self.n_values = len(entity)
-        super().__init__((len(entity),), variety, entity, scene, recalled, copied, run_start(copied, chain_order))
+        super().__init__(
+            (len(entity),), variety, entity, scene, recalled, copied, run_start(copied, chain_order)
+        )
 
     def draw(self, key: PRNGKeyArray) -> Array:
         variety, entity, scene, recalled, copied, source = self.given
@@ -220,7 +224,9 @@ class Tracks(_Joint):
     The shared noise is integrated out, so `log_prob` has one term an item.
     """
 
-    def __init__(self, mean: Float[Array, "item dim"], item: Int[Array, " row"], track_var: Any, noise_var: Any) -> None:
+    def __init__(
+        self, mean: Float[Array, "item dim"], item: Int[Array, " row"], track_var: Any, noise_var: Any
+    ) -> None:
         super().__init__((len(item), mean.shape[1]), mean, item, track_var, noise_var)
 
     def draw(self, key: PRNGKeyArray) -> Array:
@@ -233,4 +239,6 @@ class Tracks(_Joint):
         mean, item, track_var, noise_var = self.given
         size = jnp.bincount(item, length=len(mean))
         seen, scatter = track_statistics(jnp.asarray(value, float), item, size)
-        return track_log_prob(((seen - mean) ** 2).sum(axis=1), scatter, size, mean.shape[1], track_var, noise_var)
+        return track_log_prob(
+            ((seen - mean) ** 2).sum(axis=1), scatter, size, mean.shape[1], track_var, noise_var
+        )

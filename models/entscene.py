@@ -27,7 +27,9 @@ NOISE_FLOOR = 1e-4
 def prior(name: str) -> dist.Distribution:
     """A hyperparameter's prior. Features are standardised, so variances are shares of the total."""
     return {
-        "kappa": lambda: dist.TransformedDistribution(dist.Normal(2.5, 1.5), dist.transforms.SigmoidTransform()),
+        "kappa": lambda: dist.TransformedDistribution(
+            dist.Normal(2.5, 1.5), dist.transforms.SigmoidTransform()
+        ),
         "gap_weight": lambda: dist.Normal(1.0, 1.0),
         "duration_weight": lambda: dist.Normal(0.5, 0.5),
         "context_weight": lambda: dist.Normal(0.0, 1.0),
@@ -79,7 +81,9 @@ def entscene_model(design: Design) -> None:
 
 
 def _boundaries(design: Design, hyper: dict[str, Any]) -> Bool[Array, " unit"]:
-    log_odds = boundary_log_odds(design.covariates, hyper["kappa"], hyper["gap_weight"], hyper["context_weight"])
+    log_odds = boundary_log_odds(
+        design.covariates, hyper["kappa"], hyper["gap_weight"], hyper["context_weight"]
+    )
     coins = Boundaries(log_odds, hyper["duration_weight"], design.starts_video)
     boundary = numpyro.sample("boundary", coins.to_event(1)) > 0
     numpyro.deterministic("n_scenes", boundary.sum())

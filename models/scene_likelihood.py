@@ -39,7 +39,9 @@ def log_integrand(grid: Grid, n_draws: Float[Array, "*scene"]) -> Float[Array, "
     return grid.log_width + (n_draws[..., None] - 1) * grid.log_seen
 
 
-def log_grid_error(grid: Grid, mass: Float[Array, "*scene"], n_draws: Float[Array, "*scene"]) -> Float[Array, "*scene"]:
+def log_grid_error(
+    grid: Grid, mass: Float[Array, "*scene"], n_draws: Float[Array, "*scene"]
+) -> Float[Array, "*scene"]:
     """The log of R over the grid's value for it; 0 for a scene with no draws."""
     on_grid = logsumexp(log_integrand(grid, n_draws) - mass[..., None] * grid.node, axis=-1)
     of_mass, of_draws, of_both = gammaln(jnp.stack([mass, n_draws, mass + n_draws]))

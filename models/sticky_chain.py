@@ -25,7 +25,9 @@ def sample_sticky_chain(
         current = weights[0] + weights[1] * previous / previous.sum()
         return current, current
 
-    filtered = jax.lax.scan(forward, jnp.ones_like(by_draw[0]), (jnp.exp(by_draw - scale), jnp.exp(by_keep)))[1]
+    filtered = jax.lax.scan(forward, jnp.ones_like(by_draw[0]), (jnp.exp(by_draw - scale), jnp.exp(by_keep)))[
+        1
+    ]
     filtered /= filtered.sum(axis=1, keepdims=True)
     noise = jax.random.uniform(key, (3, len(log_keep)), filtered.dtype)
     if_free = choose(noise[:2], filtered)

@@ -16,7 +16,14 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from entscene.inference.problem import Problem
 from entscene.inference.scenes import log_prob_unused
 from entscene.inference.state import State
-from entscene.inference.window_terms import Draws, Window, duration_terms, label_terms, make_draws, open_window
+from entscene.inference.window_terms import (
+    Draws,
+    Window,
+    duration_terms,
+    label_terms,
+    make_draws,
+    open_window,
+)
 from entscene.models import partition
 from entscene.models.distributions import log_prob_not_empty
 from entscene.models.entscene import boundary_log_odds
@@ -44,7 +51,9 @@ class _Progress(NamedTuple):
     tally: Int[Array, " 2"]
 
 
-def resample_boundaries(key: PRNGKeyArray, state: State, problem: Problem, width: int = 31, n_nodes: int = 32) -> State:
+def resample_boundaries(
+    key: PRNGKeyArray, state: State, problem: Problem, width: int = 31, n_nodes: int = 32
+) -> State:
     """Exact for any `width` and `n_nodes`, which set only the cost, the mixing and the acceptance rate."""
     n_units = len(state.boundary)
     width = min(width, n_units - 1)
@@ -60,7 +69,10 @@ def resample_boundaries(key: PRNGKeyArray, state: State, problem: Problem, width
     def redraw(progress: _Progress) -> _Progress:
         offset_key, proposal_key = jax.random.split(jax.random.fold_in(window_key, progress.unit))
         opens_video = problem.starts_video[progress.unit]
-        first, scene_start = progress.unit + opens_video, jnp.where(opens_video, progress.unit, progress.scene_start)
+        first, scene_start = (
+            progress.unit + opens_video,
+            jnp.where(opens_video, progress.unit, progress.scene_start),
+        )
         # A first window of random width moves all the edges, independently of the state.
         most = jnp.where(opens_video, 1 + (jax.random.uniform(offset_key) * width).astype(jnp.int32), width)
         most = jnp.minimum(most, next_video[first] - first)
@@ -76,23 +88,37 @@ def resample_boundaries(key: PRNGKeyArray, state: State, problem: Problem, width
         return _Progress(
             unit=first + window.n_candidates,
             scene_start=jnp.where(starts, window.start, 0).max(),
-            boundary=progress.boundary.at[jnp.where(window.real, window.start, n_units)].set(starts, mode="drop"),
+            boundary=progress.boundary.at[jnp.where(window.real, window.start, n_units)].set(
+                starts, mode="drop"
+            ),
             cast=progress.cast.at[jnp.where(starts & accepted, window.start, n_units)].set(cast, mode="drop"),
             tally=progress.tally + jnp.array([accepted, 1], jnp.int32),
         )
 
     start = _Progress(jnp.int32(0), jnp.int32(0), state.boundary, state.cast, jnp.zeros(2, jnp.int32))
     end = jax.lax.while_loop(lambda progress: progress.unit < problem.n_units, redraw, start)
-    return state._replace(boundary=end.boundary, cast=end.cast, boundary_acceptance=end.tally[0].astype(float) / end.tally[1])
+    return state._replace(
+        boundary=end.boundary, cast=end.cast, boundary_acceptance=end.tally[0].astype(float) / end.tally[1]
+    )
 
 
 def _make_tables(key: PRNGKeyArray, state: State, problem: Problem, n_nodes: int) -> _Tables:
     weight = problem.weight(state.log_weight)
-    expected_mass = jnp.where(problem.real_weight, weight * jax.nn.sigmoid(state.cast_logit), 0).sum() / problem.n_videos
+    expected_mass = (
+        jnp.where(problem.real_weight, weight * jax.nn.sigmoid(state.cast_logit), 0).sum() / problem.n_videos
+    )
     grid = make_grid(expected_mass + 0.1, jax.random.uniform(key), n_nodes)
-    logit, mass, node = (each.astype(jnp.float32) for each in (state.cast_logit[:, None], weight[..., None], grid.node))
+    logit, mass, node = (
+        each.astype(jnp.float32) for each in (state.cast_logit[:, None], weight[..., None], grid.node)
+    )
     log_normaliser = gammaln(jnp.arange(len(state.boundary) + 1.0)) + log_prob_not_empty(state.cast_logit)
-    return _Tables(grid, weight, log_sigmoid(logit - mass * node), log_prob_unused(logit, mass, node).sum(axis=1), log_normaliser)
+    return _Tables(
+        grid,
+        weight,
+        log_sigmoid(logit - mass * node),
+        log_prob_unused(logit, mass, node).sum(axis=1),
+        log_normaliser,
+    )
 
 
 def _propose(
@@ -108,11 +134,21 @@ def _propose(
 ) -> tuple[Bool[Array, " atom"], Bool[Array, "atom entity"], Bool[Array, ""]]:
     """Draw boundaries, a node for each scene and its cast, all under the grid, and test the grid's error."""
     partition_key, noise_key = jax.random.split(key)
-    atoms, weight, log_if_drawn = jnp.arange(len(old_starts)), tables.weight[video], tables.log_if_drawn[video]
+    atoms, weight, log_if_drawn = (
+        jnp.arange(len(old_starts)),
+        tables.weight[video],
+        tables.log_if_drawn[video],
+    )
     terms = label_terms(window, draws, weight, log_if_drawn, state)
     grid = jax.tree.map(lambda each: each.astype(jnp.float32), tables.grid)
-    by_node = terms.by_node + tables.log_if_none_drawn[video] + log_integrand(grid, terms.n_draws.astype(jnp.float32))
-    log_cast = jnp.where(terms.n_draws > 0, logsumexp(by_node, axis=-1) - tables.log_normaliser[terms.n_draws], 0)
+    by_node = (
+        terms.by_node
+        + tables.log_if_none_drawn[video]
+        + log_integrand(grid, terms.n_draws.astype(jnp.float32))
+    )
+    log_cast = jnp.where(
+        terms.n_draws > 0, logsumexp(by_node, axis=-1) - tables.log_normaliser[terms.n_draws], 0
+    )
     log_weight = log_prior + terms.log_urn + log_cast
     starts = partition.sample(partition_key, log_weight[atoms[:, None] - atoms, atoms[:, None]])
 

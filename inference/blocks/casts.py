@@ -44,7 +44,9 @@ def resample_casts(key: PRNGKeyArray, state: State, problem: Problem, steps: int
     def walk(carry: tuple[Array, Array], given: tuple[Array, Array]) -> tuple[tuple[Array, Array], None]:
         (logit, score), (jump, margin) = carry, given
         proposed = logit + jump
-        new_score = cast_log_likelihood(proposed, weight, state.entity, first_draw, state.exposure, scenes, problem)
+        new_score = cast_log_likelihood(
+            proposed, weight, state.entity, first_draw, state.exposure, scenes, problem
+        )
         new_score += state.hyper.cast_size / problem.components * log_sigmoid(proposed)
         new_score += (state.hyper.beta + state.empty_casts) * log_sigmoid(-proposed)
         accepted = movable & (new_score - score > margin)
@@ -52,14 +54,20 @@ def resample_casts(key: PRNGKeyArray, state: State, problem: Problem, steps: int
 
     # The first step stays put, and so scores the present values.
     jumps, margins = noise[:, 0].at[0].set(0), log_sigmoid(noise[:, 1])
-    (logit, _), _ = jax.lax.scan(walk, (state.cast_logit, jnp.full(problem.entity_slots, -jnp.inf)), (jumps, margins))
+    (logit, _), _ = jax.lax.scan(
+        walk, (state.cast_logit, jnp.full(problem.entity_slots, -jnp.inf)), (jumps, margins)
+    )
     drawn = scenes.tally(state.entity, problem.entity_slots)
 
     def draw(chunk: Array, scene: Array, real: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         exposure = state.exposure[scene, None]
         chance = jax.nn.sigmoid(logit - weight[problem.unit_video[scene]] * exposure)
-        cast = (drawn[scene] > 0) | (jax.random.uniform(jax.random.fold_in(cast_key, chunk), chance.shape) < chance)
-        return carry[0].at[scene].set(cast, mode="drop"), carry[1] + (cast & real[:, None] & (exposure > 0)).sum(axis=0)
+        cast = (drawn[scene] > 0) | (
+            jax.random.uniform(jax.random.fold_in(cast_key, chunk), chance.shape) < chance
+        )
+        return carry[0].at[scene].set(cast, mode="drop"), carry[1] + (
+            cast & real[:, None] & (exposure > 0)
+        ).sum(axis=0)
 
     cast, times_cast = scenes.fold(draw, (state.cast, jnp.zeros(problem.entity_slots)))
     times_left_out = (state.exposure > 0).sum() + state.empty_casts - times_cast
@@ -74,6 +82,13 @@ def resample_casts(key: PRNGKeyArray, state: State, problem: Problem, steps: int
         return jnp.where(problem.real_entity, log_beta[:-1] - log_beta[-1], 0).sum()
 
     deviation = 1.2 / jnp.sqrt(1.0 + (times_cast > 0).sum())
-    hyper = redraw_hyper(hyper_key, state.hyper, problem.fixed, ("cast_size", "beta"), log_likelihood, jnp.full((1, 2), deviation))
+    hyper = redraw_hyper(
+        hyper_key,
+        state.hyper,
+        problem.fixed,
+        ("cast_size", "beta"),
+        log_likelihood,
+        jnp.full((1, 2), deviation),
+    )
     logit = jnp.where(movable, jnp.subtract(*log_gamma(logit_key, shapes(hyper))), logit)
     return state._replace(hyper=hyper, cast=cast, cast_logit=logit)

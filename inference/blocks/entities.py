@@ -41,7 +41,9 @@ def resample_entities(key: PRNGKeyArray, state: State, problem: Problem, rounds:
     def pair_up(key: PRNGKeyArray) -> tuple[Array, Array]:
         partner, priority = random_partners(key, problem)
         # Doubt lies with rare faces and outliers, so these go first.
-        priority = jnp.where(problem.real_item & (piece[partner] != piece), priority * problem.crowd**2, jnp.inf)
+        priority = jnp.where(
+            problem.real_item & (piece[partner] != piece), priority * problem.crowd**2, jnp.inf
+        )
         best = jax.ops.segment_min(priority, piece, n_pieces)
         return spread(jnp.where(priority == best[piece], piece[partner], 0), piece, n_pieces, problem), best
 
@@ -55,7 +57,9 @@ def resample_entities(key: PRNGKeyArray, state: State, problem: Problem, rounds:
 
         weight = problem.weight(new.log_weight.T)
         urn = weight[problem.item_video, entity] + earlier
-        score = cast_log_likelihood(new.cast_logit, weight, entity, first_draw, state.exposure, scenes, problem)
+        score = cast_log_likelihood(
+            new.cast_logit, weight, entity, first_draw, state.exposure, scenes, problem
+        )
         if problem.look_slots:
             urn /= hyper.look_concentration + earlier
             score -= gammaln(hyper.look_variety + segment_sum(state.recalled.astype(float), entity, n_slots))
@@ -64,7 +68,11 @@ def resample_entities(key: PRNGKeyArray, state: State, problem: Problem, rounds:
         one, two = entity[problem.overlaps.T]
         score = score.at[one].add((one == two) * log_odds_if_same(state, problem))
         score += gaussian_score(pool(points, move.labels, n_slots), hyper.entity_var, problem.n_dims)
-        return new, score, jnp.where(resized, (new.log_prior_over_proposal - old.log_prior_over_proposal)[move.other], 0)
+        return (
+            new,
+            score,
+            jnp.where(resized, (new.log_prior_over_proposal - old.log_prior_over_proposal)[move.other], 0),
+        )
 
     labels, popularity = regroup(
         key,
@@ -78,7 +86,9 @@ def resample_entities(key: PRNGKeyArray, state: State, problem: Problem, rounds:
         refinements=2 if problem.look_slots else 1,
         labelled=True,
     )
-    return state._replace(entity=labels[piece], log_weight=popularity.log_weight.T, cast_logit=popularity.cast_logit)
+    return state._replace(
+        entity=labels[piece], log_weight=popularity.log_weight.T, cast_logit=popularity.cast_logit
+    )
 
 
 def _propose_popularity(
@@ -94,22 +104,31 @@ def _propose_popularity(
     """Propose as if an entity were cast just where it is drawn. For an empty one that is the prior."""
     hyper = state.hyper
     tallies = first_draw[:, None] * jnp.stack([jnp.ones(len(entity)), state.exposure[scenes.of_item]], axis=1)
-    n_scenes, exposure = jnp.moveaxis(jnp.zeros((*old.log_weight.shape, 2)).at[entity, problem.item_video].add(tallies), 2, 0)
+    n_scenes, exposure = jnp.moveaxis(
+        jnp.zeros((*old.log_weight.shape, 2)).at[entity, problem.item_video].add(tallies), 2, 0
+    )
     scenes_of_video = segment_sum((state.exposure > 0).astype(float), problem.unit_video, problem.video_slots)
     missed = jnp.where(n_scenes > 0, scenes_of_video - n_scenes, 0).sum(axis=1)
 
     shape = jnp.full_like(n_scenes, hyper.gamma / problem.components)
-    successes, failures = jnp.full_like(missed, hyper.cast_size / problem.components), hyper.beta + state.empty_casts
+    successes, failures = (
+        jnp.full_like(missed, hyper.cast_size / problem.components),
+        hyper.beta + state.empty_casts,
+    )
     # Some of the scenes that never draw it will have had it in the cast.
     proposed_shapes = (shape + n_scenes, successes + n_scenes.sum(axis=1), failures + missed / 2)
     draws = log_gamma(key, jnp.column_stack(proposed_shapes))
 
     cast_logit = jnp.where(renewed & problem.sparse, draws[:, -2] - draws[:, -1], old.cast_logit)
-    log_ratio = LogitBeta(successes, failures).log_prob(cast_logit) - LogitBeta(*proposed_shapes[1:]).log_prob(cast_logit)
+    log_ratio = LogitBeta(successes, failures).log_prob(cast_logit) - LogitBeta(
+        *proposed_shapes[1:]
+    ).log_prob(cast_logit)
     log_ratio = jnp.where(problem.sparse, log_ratio, 0)
     if problem.alpha is not None:  # the weights then have a fixed sum, and cannot change one at a time
         return _Popularity(old.log_weight, cast_logit, log_ratio)
     rate = hyper.alpha_rate + exposure
     log_weight = jnp.where(renewed[:, None], draws[:, :-2] - jnp.log(rate), old.log_weight)
-    of_weights = LogGamma(shape, hyper.alpha_rate).log_prob(log_weight) - LogGamma(proposed_shapes[0], rate).log_prob(log_weight)
+    of_weights = LogGamma(shape, hyper.alpha_rate).log_prob(log_weight) - LogGamma(
+        proposed_shapes[0], rate
+    ).log_prob(log_weight)
     return _Popularity(log_weight, cast_logit, log_ratio + of_weights.sum(axis=1))

@@ -28,13 +28,17 @@ def resample_labels(key: PRNGKeyArray, state: State, problem: Problem) -> State:
     else:
         label, owner = state.entity, jnp.arange(problem.entity_slots, dtype=jnp.int32)
     log_probs = _scene_log_probs(share_key, state, problem, scenes, owner)
-    copy_prob = copy_probability(problem.predecessor, problem.same_track, state.hyper.rho, state.hyper.rho_track)
+    copy_prob = copy_probability(
+        problem.predecessor, problem.same_track, state.hyper.rho, state.hyper.rho_track
+    )
     if problem.batches is not None:
         label = _filter(filter_key, label, owner, log_probs, copy_prob, state, problem, scenes)
 
     log_odds = jnp.log(copy_prob) - jnp.log1p(-copy_prob) - log_probs[scenes.of_item, label]
     copied = (label == label[problem.predecessor]) & (jax.random.logistic(flag_key, label.shape) < log_odds)
-    return state._replace(entity=owner[label], look=label if problem.look_slots else state.look, copied=copied)
+    return state._replace(
+        entity=owner[label], look=label if problem.look_slots else state.look, copied=copied
+    )
 
 
 def _scene_log_probs(
@@ -79,10 +83,16 @@ def _filter(
         stays = rank == lowest_rank[label]
         means = state.entity_mean[owner] + state.look_offset
     else:
-        lowest_rank, stays, means = jnp.where(problem.real_entity, 0, 3), jnp.zeros(n_items, bool), state.entity_mean
+        lowest_rank, stays, means = (
+            jnp.where(problem.real_entity, 0, 3),
+            jnp.zeros(n_items, bool),
+            state.entity_mean,
+        )
     points = item_points(state.hyper, problem)
     linked = jnp.where(problem.predecessor < 0, n_items, problem.predecessor)
-    successor = jnp.full(n_items, -1, jnp.int32).at[linked].set(jnp.arange(n_items, dtype=jnp.int32), mode="drop")
+    successor = (
+        jnp.full(n_items, -1, jnp.int32).at[linked].set(jnp.arange(n_items, dtype=jnp.int32), mode="drop")
+    )
     log_copy, log_draw = jnp.log(copy_prob), jnp.log1p(-copy_prob)
 
     def redraw(batch: Array, label: Array) -> Array:
@@ -91,7 +101,10 @@ def _filter(
         own, before, after = label[item], problem.predecessor[item], successor[item]
 
         closeness = points.mean[item].astype(jnp.float32) @ means.T - (means**2).sum(axis=1) / 2
-        evidence = points.precision[item, None] * closeness + _overlap_evidence(batch, owner[label], state, problem)[:, owner]
+        evidence = (
+            points.precision[item, None] * closeness
+            + _overlap_evidence(batch, owner[label], state, problem)[:, owner]
+        )
         named = problem.label[item, None]
         allowed = ((named < 0) | (named == owner)) & (lowest_rank <= rank[item, None])
         allowed &= ~stays[item, None] | (labels == own[:, None])
@@ -118,7 +131,9 @@ def _filter(
     return jax.lax.fori_loop(jnp.int32(0), batches.count, redraw, label)
 
 
-def _overlap_evidence(batch: Array, entity: Int[Array, " item"], state: State, problem: Problem) -> Float[Array, "place entity"]:
+def _overlap_evidence(
+    batch: Array, entity: Int[Array, " item"], state: State, problem: Problem
+) -> Float[Array, "place entity"]:
     assert problem.batches is not None
     batches, size = problem.batches, min(LABEL_BATCH, len(entity))
     low, high = batches.first_edge[batch], batches.first_edge[batch + 1]
@@ -129,7 +144,9 @@ def _overlap_evidence(batch: Array, entity: Int[Array, " item"], state: State, p
         terms = jnp.where(edge < high, log_odds_if_same(state, problem)[pair], 0)
         return evidence.at[place - batches.first_item[batch], entity[other]].add(terms, mode="drop")
 
-    return jax.lax.fori_loop(jnp.int32(0), (high - low + size - 1) // size, add, jnp.zeros((size, problem.entity_slots)))
+    return jax.lax.fori_loop(
+        jnp.int32(0), (high - low + size - 1) // size, add, jnp.zeros((size, problem.entity_slots))
+    )
 
 
 def log_odds_if_same(state: State, problem: Problem) -> Float[Array, " pair"]:

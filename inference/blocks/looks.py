@@ -31,25 +31,37 @@ def resample_looks(key: PRNGKeyArray, state: State, problem: Problem, rounds: in
         partner, priority = random_partners(key, problem)
         return run[partner], jnp.where(state.entity == state.entity[partner], priority, jnp.inf)
 
-    def evaluate(key: PRNGKeyArray, move: Move, parameters: tuple[Array, Array]) -> tuple[tuple[Array, Array], Array, Array]:
+    def evaluate(
+        key: PRNGKeyArray, move: Move, parameters: tuple[Array, Array]
+    ) -> tuple[tuple[Array, Array], Array, Array]:
         weight, old_n_scenes = parameters
         earlier = count_earlier(move.labels, scenes.fresh, scenes.of_item)
         n_scenes = segment_sum((scenes.fresh & (earlier == 0)).astype(float), move.labels, n_slots)
 
         # Two looks' weights add up to the merged one's, so no other look is touched.
-        apart = jnp.where(move.splits, n_scenes[move.other] / n_scenes[move.home], old_n_scenes[move.other] / old_n_scenes[move.home])
+        apart = jnp.where(
+            move.splits,
+            n_scenes[move.other] / n_scenes[move.home],
+            old_n_scenes[move.other] / old_n_scenes[move.home],
+        )
         present = jnp.log(weight[move.other] / weight[move.home] / apart)
         deviation = jnp.where(move.splits, jax.random.logistic(key, apart.shape), present)
         log_odds = jnp.where(move.splits, jnp.log(apart) + deviation, -jnp.inf)
         total = weight[move.home] + weight[move.other]
         slots = jnp.where(jnp.tile(move.splits | move.merges, 2), jnp.append(move.other, move.home), n_slots)
-        weight = weight.at[slots].set(jnp.tile(total, 2) * jax.nn.sigmoid(jnp.append(log_odds, -log_odds)), mode="drop")
+        weight = weight.at[slots].set(
+            jnp.tile(total, 2) * jax.nn.sigmoid(jnp.append(log_odds, -log_odds)), mode="drop"
+        )
         log_proposal = log_sigmoid(deviation) + log_sigmoid(-deviation)
 
         urn = jnp.where(scenes.fresh, jnp.log(hyper.look_concentration * weight[move.labels] + earlier), 0)
         score = segment_sum(urn, move.labels, n_slots) + (n_scenes > 0) * jnp.log(hyper.look_variety)
         score += gaussian_score(pool(points, move.labels, n_slots), hyper.look_var, problem.n_dims)
-        return (weight, n_scenes), score, jnp.select([move.splits, move.merges], [-log_proposal, log_proposal])
+        return (
+            (weight, n_scenes),
+            score,
+            jnp.select([move.splits, move.merges], [-log_proposal, log_proposal]),
+        )
 
     look, (weight, _) = regroup(
         move_key,
@@ -104,10 +116,22 @@ def recalls_by_look(state: State, problem: Problem) -> Float[Array, " look"]:
 
 
 def repertoire_log_prob(
-    hyper: Hyper, seen: Int[Array, " item"], recalls: Float[Array, " look"], scenes: Scenes, state: State, problem: Problem
+    hyper: Hyper,
+    seen: Int[Array, " item"],
+    recalls: Float[Array, " look"],
+    scenes: Scenes,
+    state: State,
+    problem: Problem,
 ) -> Float[Array, ""]:
     """The terms of the sites `recalled` and `look` that hold a hyperparameter."""
     variety, concentration = hyper.look_variety, hyper.look_concentration
     by_entity = segment_sum(state.recalled.astype(float), state.entity, problem.entity_slots)
-    in_scenes = recalls.sum() * jnp.log(concentration) - jnp.where(scenes.fresh, jnp.log(concentration + seen), 0).sum()
-    return in_scenes + (recalls > 0).sum() * jnp.log(variety) + (gammaln(variety) - gammaln(variety + by_entity)).sum()
+    in_scenes = (
+        recalls.sum() * jnp.log(concentration)
+        - jnp.where(scenes.fresh, jnp.log(concentration + seen), 0).sum()
+    )
+    return (
+        in_scenes
+        + (recalls > 0).sum() * jnp.log(variety)
+        + (gammaln(variety) - gammaln(variety + by_entity)).sum()
+    )

@@ -20,9 +20,14 @@ def resample_means(key: PRNGKeyArray, state: State, problem: Problem) -> State:
     noise_key, hyper_key = jax.random.split(key)
     hyper, n_entities = state.hyper, problem.entity_slots
     shape = (n_entities + problem.look_slots, len(problem.real_dim))
-    entity_noise, look_noise = jnp.split(jax.random.normal(noise_key, shape, jnp.float32) * problem.real_dim, [n_entities])
+    entity_noise, look_noise = jnp.split(
+        jax.random.normal(noise_key, shape, jnp.float32) * problem.real_dim, [n_entities]
+    )
     if problem.look_slots:
-        looks, owner = look_points(state, problem), spread(state.entity, state.look, problem.look_slots, problem)
+        looks, owner = (
+            look_points(state, problem),
+            spread(state.entity, state.look, problem.look_slots, problem),
+        )
         entities = pool(blurred(looks, hyper.look_var), owner, n_entities)
         entity_mean = _draw(entities, hyper.entity_var, entity_noise)
         look_offset = _draw(looks._replace(mean=looks.mean - entity_mean[owner]), hyper.look_var, look_noise)
@@ -37,8 +42,14 @@ def resample_means(key: PRNGKeyArray, state: State, problem: Problem) -> State:
     seen_entities, miss = entities.precision > 0, squared_miss(state, problem)
 
     def log_likelihood(hyper: Hyper) -> Array:
-        total = feature_log_prob(hyper, miss, problem) + normal_log_prob(entity_mean, seen_entities, hyper.entity_var, problem)
-        return total + normal_log_prob(look_offset, seen_looks, hyper.look_var, problem) if problem.look_slots else total
+        total = feature_log_prob(hyper, miss, problem) + normal_log_prob(
+            entity_mean, seen_entities, hyper.entity_var, problem
+        )
+        return (
+            total + normal_log_prob(look_offset, seen_looks, hyper.look_var, problem)
+            if problem.look_slots
+            else total
+        )
 
     n_vectors = jnp.stack([seen_entities.sum(), seen_looks.sum(), problem.n_items / 3, problem.size.sum()])
     names = ("entity_var", "look_var", "track_var", "noise_var")
@@ -48,9 +59,13 @@ def resample_means(key: PRNGKeyArray, state: State, problem: Problem) -> State:
     return state._replace(hyper=hyper, entity_mean=jnp.where(seen_entities[:, None], entity_mean, unseen))
 
 
-def _draw(clusters: Points, prior_var: Array, noise: Float[Array, "cluster dim"]) -> Float[Array, "cluster dim"]:
+def _draw(
+    clusters: Points, prior_var: Array, noise: Float[Array, "cluster dim"]
+) -> Float[Array, "cluster dim"]:
     variance = 1 / (clusters.precision + 1 / prior_var)[:, None]
-    return (variance * clusters.precision[:, None] * clusters.mean + jnp.sqrt(variance) * noise).astype(jnp.float32)
+    return (variance * clusters.precision[:, None] * clusters.mean + jnp.sqrt(variance) * noise).astype(
+        jnp.float32
+    )
 
 
 def squared_miss(state: State, problem: Problem) -> Float[Array, " item"]:
@@ -59,10 +74,14 @@ def squared_miss(state: State, problem: Problem) -> Float[Array, " item"]:
 
 
 def feature_log_prob(hyper: Hyper, miss: Float[Array, " item"], problem: Problem) -> Float[Array, ""]:
-    terms = track_log_prob(miss, problem.scatter, problem.size, problem.n_dims, hyper.track_var, hyper.noise_var + NOISE_FLOOR)
+    terms = track_log_prob(
+        miss, problem.scatter, problem.size, problem.n_dims, hyper.track_var, hyper.noise_var + NOISE_FLOOR
+    )
     return jnp.where(problem.real_item, terms, 0).sum()
 
 
-def normal_log_prob(vectors: Float[Array, "vector dim"], counted: Array, variance: Array, problem: Problem) -> Float[Array, ""]:
+def normal_log_prob(
+    vectors: Float[Array, "vector dim"], counted: Array, variance: Array, problem: Problem
+) -> Float[Array, ""]:
     squares = jnp.where(counted, (vectors.astype(float) ** 2).sum(axis=1), 0).sum()
     return -(counted.sum() * problem.n_dims * jnp.log(2 * jnp.pi * variance) + squares / variance) / 2

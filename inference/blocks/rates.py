@@ -36,12 +36,19 @@ def resample_rates(key: PRNGKeyArray, state: State, problem: Problem) -> State:
     deviation = jnp.sqrt((1 / (1 + tallies)).sum(axis=1))
     names_of_flags = ("rho", "rho_track", "eps")
     hyper = redraw_hyper(
-        flag_key, hyper, problem.fixed, names_of_flags, lambda hyper: flag_log_prob(hyper, tallies), jnp.diag(deviation)
+        flag_key,
+        hyper,
+        problem.fixed,
+        names_of_flags,
+        lambda hyper: flag_log_prob(hyper, tallies),
+        jnp.diag(deviation),
     )
     return state._replace(hyper=hyper)
 
 
-def boundary_log_prob(hyper: Hyper, young: Float[Array, " unit"], state: State, problem: Problem) -> Float[Array, ""]:
+def boundary_log_prob(
+    hyper: Hyper, young: Float[Array, " unit"], state: State, problem: Problem
+) -> Float[Array, ""]:
     log_odds = boundary_log_odds(problem.covariates, hyper.kappa, hyper.gap_weight, hyper.context_weight)
     terms = log_sigmoid(jnp.where(state.boundary, 1, -1) * (log_odds + hyper.duration_weight * young))
     return jnp.where(problem.real_unit & ~problem.starts_video[:-1], terms, 0).sum()

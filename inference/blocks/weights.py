@@ -23,11 +23,15 @@ def resample_weights(key: PRNGKeyArray, state: State, problem: Problem) -> State
     weight = problem.weight(state.log_weight)[video, state.entity]
     earlier = count_earlier(state.entity, scenes.fresh, scenes.of_item)
     # A table that the floor opens says nothing about the weight.
-    opens_table = scenes.fresh & (jax.random.uniform(table_key, weight.shape) * (weight + earlier) < weight - WEIGHT_FLOOR)
+    opens_table = scenes.fresh & (
+        jax.random.uniform(table_key, weight.shape) * (weight + earlier) < weight - WEIGHT_FLOOR
+    )
     tables = jnp.zeros_like(state.log_weight).at[video, state.entity].add(opens_table)
 
     def add(_: Array, scene: Array, real: Array, total: Array) -> Array:
-        return total.at[problem.unit_video[scene]].add((real * state.exposure[scene])[:, None] * state.cast[scene])
+        return total.at[problem.unit_video[scene]].add(
+            (real * state.exposure[scene])[:, None] * state.cast[scene]
+        )
 
     exposure = scenes.fold(add, jnp.zeros_like(state.log_weight))
     if problem.alpha is not None:
@@ -40,12 +44,20 @@ def resample_weights(key: PRNGKeyArray, state: State, problem: Problem) -> State
     def log_likelihood(hyper: Hyper) -> Array:
         shape = hyper.gamma / problem.components
         rising = more_than @ jnp.log(shape + jnp.arange(n_items))
-        return rising - ((shape + tables) * jnp.log1p(exposure / hyper.alpha_rate)).sum() - tables.sum() * jnp.log(hyper.alpha_rate)
+        return (
+            rising
+            - ((shape + tables) * jnp.log1p(exposure / hyper.alpha_rate)).sum()
+            - tables.sum() * jnp.log(hyper.alpha_rate)
+        )
 
     deviation = 1.5 / jnp.sqrt(2.0 + (tables > 0).sum())
     directions = deviation * jnp.array([[1.0, 1.0], [1.0, 0.0], [0.0, 1.0]])
-    hyper = redraw_hyper(hyper_key, state.hyper, problem.fixed, ("gamma", "alpha_rate"), log_likelihood, directions)
-    log_weight = LogGamma(hyper.gamma / problem.components + tables, hyper.alpha_rate + exposure).draw(weight_key)
+    hyper = redraw_hyper(
+        hyper_key, state.hyper, problem.fixed, ("gamma", "alpha_rate"), log_likelihood, directions
+    )
+    log_weight = LogGamma(hyper.gamma / problem.components + tables, hyper.alpha_rate + exposure).draw(
+        weight_key
+    )
     return state._replace(hyper=hyper, log_weight=log_weight)
 
 
@@ -75,12 +87,19 @@ def _with_fixed_alpha(
 
     def log_likelihood(hyper: Hyper) -> Array:
         each = hyper.gamma / problem.components
-        return problem.n_videos * gammaln(hyper.gamma) + jnp.where(problem.real_weight, each * log_shares - gammaln(each), 0).sum()
+        return (
+            problem.n_videos * gammaln(hyper.gamma)
+            + jnp.where(problem.real_weight, each * log_shares - gammaln(each), 0).sum()
+        )
 
     deviation = 1 / jnp.sqrt(1.0 * problem.n_videos * problem.components)
-    hyper = redraw_hyper(hyper_key, state.hyper, problem.fixed, ("gamma",), log_likelihood, jnp.full((1, 1), deviation))
+    hyper = redraw_hyper(
+        hyper_key, state.hyper, problem.fixed, ("gamma",), log_likelihood, jnp.full((1, 1), deviation)
+    )
     # Nothing reads the weights' sum when alpha is fixed, so it follows its prior.
-    return state._replace(hyper=hyper, log_weight=log_shares + log_gamma(total_key, jnp.full((len(shape), 1), hyper.gamma)))
+    return state._replace(
+        hyper=hyper, log_weight=log_shares + log_gamma(total_key, jnp.full((len(shape), 1), hyper.gamma))
+    )
 
 
 def resample_shares(key: PRNGKeyArray, state: State, problem: Problem) -> State:

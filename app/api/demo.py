@@ -1,0 +1,12 @@
+"""Simulate an episode and fit it."""
+
+from typing import Any
+
+from entscene.api.fit import fit
+from entscene.api.result import Result
+from entscene.api.simulate import simulate
+
+
+def demo(seed: int = 0, **options: Any) -> Result:
+    """Fit a simulated episode, whose truth the result carries for `evaluate`. Options are those of `fit`."""
+    return fit(simulate(1500, seed=seed), seed=seed, **options)
