@@ -17,6 +17,7 @@ from entscene.models.shots.transitions import (
     Transition,
     blank_frames,
     find_transitions,
+    sketches,
 )
 
 if TYPE_CHECKING:
@@ -46,7 +47,8 @@ def _label(window: UInt8[np.ndarray, "frame height width 3"], count: int) -> Arr
 
     use_compilation_cache()
     probs = np.asarray(label_frames(load_weights(), window))[:count]
-    return {"probs": probs, "blank": blank_frames(window[MARGIN : MARGIN + count])}
+    inner = window[MARGIN : MARGIN + count]
+    return {"probs": probs, "blank": blank_frames(inner), "sketch": sketches(inner)}
 
 
 def _warm_up(window: UInt8[np.ndarray, "frame height width 3"]) -> None:
@@ -97,7 +99,9 @@ class NetworkCuts:
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def transitions(self, stage: Arrays, threshold: float | None) -> list[Transition]:
-        return find_transitions(stage["probs"], stage["blank"], stage["times"], threshold or THRESHOLD)
+        return find_transitions(
+            stage["probs"], stage["blank"], stage["sketch"], stage["times"], threshold or THRESHOLD
+        )
 
 
 class PaperCuts:

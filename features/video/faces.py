@@ -18,8 +18,7 @@ _DETECTION_SIDE, _EMBEDDING_SIDE, _THUMBNAIL_SIDE = 640, 1280, 96
 _SMALLEST_FACE = 16
 """Pixels at the detector's scale. A smaller face tells no one apart."""
 _MOST_FACES = 12
-_LEAST_SCORE = 0.9
-"""OpenCV's own default. Below it come backs of heads, whose embeddings are all alike."""
+_LEAST_SCORE, _SURE_SCORE = 0.8, 0.9
 _NO_CONFIG = np.empty(0, np.uint8)
 
 _Faces = Float[np.ndarray, "face 15"]
@@ -56,7 +55,11 @@ class YuNet:
     def __call__(self, picture: Picture) -> _Faces:
         self.network.setInputSize(picture.shape[1::-1])
         faces = self.network.detect(picture)[1]
-        return np.empty((0, 15), np.float32) if faces is None else faces
+        if faces is None:
+            return np.empty((0, 15), np.float32)
+        # A doubtful face must show both eyes: heads that are turned away all get much the same embedding.
+        eyes_apart = np.linalg.norm(faces[:, 4:6] - faces[:, 6:8], axis=1)
+        return faces[(faces[:, 14] >= _SURE_SCORE) | (eyes_apart > 0.2 * faces[:, 2])]
 
 
 class ViolaJones:

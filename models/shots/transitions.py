@@ -35,6 +35,11 @@ def blank_frames(thumbnails: UInt8[np.ndarray, "frame height width 3"]) -> Bool[
     return (middle.max((1, 2, 3)) < 20) | (middle.min((1, 2, 3)) > 235)
 
 
+def sketches(thumbnails: UInt8[np.ndarray, "frame height width 3"]) -> UInt8[np.ndarray, "frame pixel"]:
+    """A few pixels from the middle of each frame: enough to tell whether two frames show one picture."""
+    return thumbnails[:, 4:24:2, 8:40:2, 1].reshape(len(thumbnails), 160)
+
+
 def _runs(mask: Bool[np.ndarray, " frame"]) -> list[tuple[int, int]]:
     edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
     return list(zip(edges[::2].tolist(), edges[1::2].tolist(), strict=True))
@@ -60,6 +65,16 @@ def _gradual(probs: Float[np.ndarray, "frame kind"], start: int, stop: int) -> T
     prob = float(np.sort(weights)[-max(2, len(weights) // 2) :].sum() / max(2, len(weights) // 2))
     kind = KINDS[2 + int(kinds.sum(0).argmax())]
     return Transition(frame, min(frame, int(inside[0])), max(frame, int(inside[-1])), kind, prob)
+
+
+def _doubted(gradual: Transition, sketch: UInt8[np.ndarray, "frame pixel"]) -> Transition:
+    """A dissolve or wipe that ends on much the picture that it began with may be a shadow or an arm."""
+    ends = sketch[np.clip([gradual.first - 2, gradual.last + 2], 0, len(sketch) - 1)]
+    before, after = ends - ends.mean(1, keepdims=True)
+    correlation = float(before @ after / (np.linalg.norm(before) * np.linalg.norm(after) + 1))
+    return (
+        gradual if gradual.kind == "fade" else replace(gradual, prob=gradual.prob * min(1, 1.5 - correlation))
+    )
 
 
 def _slow_fades(
@@ -113,6 +128,7 @@ def _absorb_blanks(
 def find_transitions(
     probs: Float[np.ndarray, "frame kind"],
     blank: Bool[np.ndarray, " frame"],
+    sketch: UInt8[np.ndarray, "frame pixel"],
     times: Float[np.ndarray, " frame+1"],
     threshold: float = THRESHOLD,
 ) -> list[Transition]:
@@ -122,7 +138,7 @@ def find_transitions(
     for start, stop in _runs(
         probs[:, 2:].sum(1) + np.isin(np.arange(len(probs)), list(cuts)) > threshold / 3
     ):
-        gradual = _gradual(probs, start, stop)
+        gradual = _doubted(_gradual(probs, start, stop), sketch)
         within = [cuts[at] for at in range(start, stop) if at in cuts]
         # A cut is surer than the motion around it, but it may be one side of a fade.
         if gradual.prob >= threshold and (not within or gradual.kind == "fade"):

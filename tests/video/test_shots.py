@@ -84,7 +84,8 @@ def test_any_labels_give_shots_that_tile(seed, frames, threshold):
     rng = np.random.default_rng(seed)
     probs = np.repeat(rng.dirichlet([1, 0.2, 0.1, 0.1, 0.1], frames), rng.integers(1, 6, frames), 0)[:frames]
     blank, times = np.repeat(rng.random(frames) < 0.4, 9)[:frames], np.arange(frames + 1) / 25
-    table = shot_table(find_transitions(probs, blank, times, threshold), times)
+    sketch = rng.integers(0, 256, (frames, 4), np.uint8)
+    table = shot_table(find_transitions(probs, blank, sketch, times, threshold), times)
     assert (table["first_frame"] <= table["last_frame"]).all()
     assert table["first_frame"].between(table["transition_first"], table["transition_last"]).all()
     assert all(a < b for a, b in zip(table["transition_last"], table["transition_first"][1:], strict=False))
