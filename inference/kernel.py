@@ -41,6 +41,8 @@ class Kernel(MCMCKernel):
     name = "custom"
     exact = True
     """False for a sampler whose stationary law is not the posterior."""
+    stops_itself = False
+    """True for an algorithm that ends when `has_stopped`. Its chains are restarts, of one draw each."""
     model: Callable[..., None] = staticmethod(entscene_model)
     init_strategy = "auto"
     """How `numpyro.infer.MCMC` starts its chains."""
@@ -64,6 +66,10 @@ class Kernel(MCMCKernel):
         """The state as values of the model's latent sites, for `numpyro.infer.MCMC`."""
         draw = self.draw(state, problem)
         return {"boundary": draw.boundary[: design.n_units], "entity": draw.entity[: design.n_items]}
+
+    def has_stopped(self, state: Any) -> bool:
+        """The algorithm's own stopping rule, asked on the host after each step."""
+        return False
 
     def plan(self, design: Design) -> Design:
         """The design with a truncation that suits its data."""

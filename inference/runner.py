@@ -20,6 +20,7 @@ from entscene.inference.checkpoint import Checkpoint, Progress
 from entscene.inference.diagnostics import Diagnosis, diagnose
 from entscene.inference.kernel import Draw, Kernel
 from entscene.inference.keys import chain_key
+from entscene.inference.restarts import run_restarts
 from entscene.inference.start import INITS
 from entscene.models.design import Design
 from entscene.models.runtime import use_compilation_cache
@@ -138,6 +139,9 @@ def run_chains(
 ) -> Run:
     """Sample. With `checkpoint`, progress is saved to that file now and then, and `resume` goes on from it."""
     use_compilation_cache()
+    if kernel.stops_itself:
+        limits = (schedule.chains, schedule.seed, schedule.init, schedule.max_draws)
+        return Run(*run_restarts(kernel, design, *limits, progress))
     store = Checkpoint(checkpoint, kernel, design, schedule)
     design = kernel.plan(design)
     problem = kernel.prepare(design)
