@@ -86,4 +86,5 @@ def make_result(rows: Tracklets, run: Run, model: str, kernel: Kernel, schedule:
         posterior=to_datatree(rows, run.chains, schedule.keep_labels),
         run=about,
         chains=run.chains,
+        row_order=rows.order,
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -35,14 +36,20 @@ class Result:
     matches: pd.DataFrame | None = None
     chains: "Chains | None" = field(default=None)
     """The raw draws, with the design. They are not saved."""
+    row_order: np.ndarray | None = None
+    """Row `i` of the design is row `row_order[i]` of `tracklets`."""
 
     @property
     def converged(self) -> bool:
         return bool(self.run["converged"])
 
     def save(self, out: str | os.PathLike[str]) -> None:
+        """Write the tables, the posterior, `run.json` and `report.html`, all or none."""
+        from entscene.report import write_report
+
         with staged(out, replaces=("matches.csv", CHECKPOINT)) as folder:
             self.write(folder)
+            write_report(folder / "report.html", self)
 
     def write(self, folder: Path) -> None:
         """Write the tables, the posterior and `run.json` straight into a folder."""

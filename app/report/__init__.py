@@ -1,1 +1,6 @@
-"""The self-contained HTML report."""
+"""`report.html`: one file that needs no network and no other file."""
+
+from entscene.report._comparison import write_comparison
+from entscene.report._result import write_report
+
+__all__ = ["write_comparison", "write_report"]
