@@ -71,6 +71,10 @@ class Kernel(MCMCKernel):
         """The algorithm's own stopping rule, asked on the host after each step."""
         return False
 
+    def for_warmup(self, sweeps: int) -> "Kernel":
+        """The kernel to run when this many sweeps will be discarded, for one that tunes itself in them."""
+        return self
+
     def plan(self, design: Design) -> Design:
         """The design with a truncation that suits its data."""
         return design

@@ -76,11 +76,13 @@ def regroup(
     rounds: int,
     refinements: int,
     labelled: bool,
+    scored: bool = True,
 ) -> tuple[Int[Array, " point"], Any]:
     """Run rounds of moves, and return the labels and the parameters.
 
     `labelled` says that the density is over labellings of the usable slots, as in a finite mixture;
-    otherwise it is over partitions. `refinements` k-means steps sharpen each split.
+    otherwise it is over partitions. `refinements` k-means steps sharpen each split. `scored` is false
+    where `evaluate` gives whole ratios and no log densities, which saves scoring the present state.
     """
     n_slots = len(usable)
 
@@ -120,7 +122,7 @@ def regroup(
         return jnp.where(jnp.append(accepted, False)[pair], move.labels, labels), parameters, score
 
     initial = (labels, parameters, jnp.zeros(n_slots))
-    return jax.lax.fori_loop(jnp.int32(0), jnp.int32(rounds + 1), one_round, initial)[:2]
+    return jax.lax.fori_loop(jnp.int32(not scored), jnp.int32(rounds + 1), one_round, initial)[:2]
 
 
 def _tickets(priority: Float[Array, " point"], valid: Bool[Array, " point"]) -> Int[Array, " point"]:

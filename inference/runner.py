@@ -142,6 +142,7 @@ def run_chains(
     if kernel.stops_itself:
         limits = (schedule.chains, schedule.seed, schedule.init, schedule.max_draws)
         return Run(*run_restarts(kernel, design, *limits, progress))
+    kernel = kernel.for_warmup(_WARMUP if schedule.warmup is None else schedule.warmup)
     store = Checkpoint(checkpoint, kernel, design, schedule)
     design = kernel.plan(design)
     problem = kernel.prepare(design)
