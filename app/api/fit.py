@@ -2,7 +2,7 @@
 
 import os
 import platform
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 
 from entscene.api.result import FORMAT_VERSION, Result
 from entscene.features.tracklets import Tracklets, read_tracklets
+from entscene.inference.chains import Chains
 from entscene.inference.kernel import Kernel
 from entscene.inference.posterior import to_datatree
 from entscene.inference.runner import Run, Schedule, run_chains
@@ -36,12 +37,14 @@ def fit(
     progress: bool = True,
     checkpoint: str | os.PathLike[str] | None = None,
     resume: bool = False,
+    segment: Callable[[Chains], Any] | None = None,
 ) -> Result:
     """Find the scenes and entities of one video or several, with their probabilities.
 
     `table` is a path, a DataFrame, a feature array or a list of them. `settings` holds switches and fixed
     hyperparameters. Without `draws`, sampling goes on until the chains converge or reach `max_draws`.
     Progress is saved to the file `checkpoint`, if one is named, and `resume` goes on from it.
+    `segment` maps the draws to the units at which the reported scenes start, in place of Binder's loss.
     """
     schedule = Schedule(chains, warmup, draws, max_draws, seed, init, keep_labels)
     kernel = make_kernel(sampler)
@@ -55,10 +58,17 @@ def fit(
         checkpoint=Path(checkpoint) if checkpoint else None,
         resume=resume,
     )
-    return make_result(rows, run, model, kernel, schedule)
+    return make_result(rows, run, model, kernel, schedule, segment)
 
 
-def make_result(rows: Tracklets, run: Run, model: str, kernel: Kernel, schedule: Schedule) -> Result:
+def make_result(
+    rows: Tracklets,
+    run: Run,
+    model: str,
+    kernel: Kernel,
+    schedule: Schedule,
+    segment: Callable[[Chains], Any] | None = None,
+) -> Result:
     design = run.chains.design
     settings = asdict(design.settings) | {"components": design.components}
     fixed = settings.pop("fixed")
@@ -80,8 +90,11 @@ def make_result(rows: Tracklets, run: Run, model: str, kernel: Kernel, schedule:
         "verdict": run.diagnosis.verdict,
         "seconds": {name: round(value, 3) for name, value in run.seconds.items()},
     }
+    estimate = point_estimate(rows, run.chains)
+    if segment is not None:
+        estimate = estimate._replace(boundary=segment(run.chains))
     return Result(
-        *summarise(rows, run.chains, point_estimate(rows, run.chains)),
+        *summarise(rows, run.chains, estimate),
         diagnostics=run.diagnosis.table.rename_axis("quantity").reset_index(),
         posterior=to_datatree(rows, run.chains, schedule.keep_labels),
         run=about,
