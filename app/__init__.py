@@ -13,6 +13,7 @@ _EXPORTS = {
     "evaluate": "api.evaluate",
     "extract": "api.extract",
     "fit": "api.fit",
+    "learn": "api.learn",
     "load": "api.result",
     "lsu": "api.lsu",
     "reid": "api.reid",

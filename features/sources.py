@@ -37,14 +37,18 @@ def read_sources(sources: Any, columns: Mapping[str, str] | None) -> dict[str, T
 
 
 def _short_names(tables: Sequence[Table]) -> list[str]:
-    """Each file's name, with as much of its path as keeps the files apart."""
     paths = [
         table.path.absolute() if table.path else Path(f"video_{number}" if len(tables) > 1 else "video")
         for number, table in enumerate(tables, 1)
     ]
+    return distinct_names(paths, "table")
+
+
+def distinct_names(paths: Sequence[Path], kind: str) -> list[str]:
+    """Each file's name, with as much of its absolute path as keeps the files apart."""
     for path, count in Counter(path.resolve() for path in paths).items():
         if count > 1:
-            raise InputError(f"{path} is given twice; give each table once")
+            raise InputError(f"{path} is given twice; give each {kind} once")
     bare = Counter(path.with_suffix("") for path in paths)
     parts = [(path if bare[path.with_suffix("")] > 1 else path.with_suffix("")).parts for path in paths]
     depths = [1] * len(paths)

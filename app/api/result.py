@@ -74,7 +74,7 @@ class Result:
 
 
 def load(folder: str | os.PathLike[str]) -> Result:
-    """Read back what `Result.save` or `entscene fit` wrote."""
+    """Read back what `Result.save`, `entscene fit` or `entscene run` wrote."""
     folder = Path(folder)
     try:
         run = json.loads((folder / "run.json").read_text(encoding="utf-8"))
@@ -90,4 +90,10 @@ def load(folder: str | os.PathLike[str]) -> Result:
             f"{folder} is not a whole result of fit ({error}). Name the folder that was given as --out."
         ) from error
     names = [name for name in _TABLES if name != "matches" or (folder / "matches.csv").exists()]
-    return Result(**{name: read_csv(folder / f"{name}.csv") for name in names}, posterior=posterior, run=run)  # type: ignore[arg-type]
+    fields: dict[str, Any] = {name: read_csv(folder / f"{name}.csv") for name in names}
+    fields |= {"posterior": posterior, "run": run}
+    if "videos" in run:
+        from entscene.api.run_result import load_run
+
+        return load_run(folder, fields)
+    return Result(**fields)

@@ -29,7 +29,7 @@ def calibration(probability: ArrayLike, outcome: ArrayLike) -> Figure:
     stated, happened = np.asarray(probability, float), np.asarray(outcome, bool)
     if stated.ndim != 1 or stated.shape != happened.shape or not ((stated >= 0) & (stated <= 1)).all():
         raise InputError("give one probability from 0 to 1 for each outcome")
-    figure, (axes,) = panels(1, 4.2, 4)
+    figure, (axes,) = panels(1, 4.2, 4.5)
     _draw(axes, stated, happened)
     return figure
 
@@ -50,10 +50,10 @@ def reliability(result: "Result", truth: "Source | None" = None) -> Figure:
     }
     if not found:
         raise InputError("there is no true_entity or true_scene to check against; give a table with either")
-    figure, all_axes = panels(len(found), 4.2, 4.2)
+    figure, all_axes = panels(len(found), 4.2, 4.8)
     for axes, (name, outcomes) in zip(all_axes, found.items(), strict=True):
         _draw(axes, *outcomes)
-        axes.set_title(name)
+        axes.set_xlabel(name)
     return figure
 
 
@@ -87,6 +87,6 @@ def _draw(axes: Axes, probability: Float[np.ndarray, " case"], outcome: Bool[np.
     axes.plot((0, 1), (0, 1), "--", color=GREY, linewidth=1)
     axes.vlines(stated, low, high, color=COLOURS[0], alpha=0.5)
     axes.plot(stated, hits / count, "o", color=COLOURS[0])
-    for x, y, cases in zip(stated, hits / count, count, strict=True):
-        axes.annotate(f"{cases:,}", (x, y), (5, -9), textcoords="offset points", fontsize=8)
-    axes.set(xlim=(-0.05, 1.12), ylim=(-0.07, 1.05), xlabel="stated probability", ylabel="share that is true")
+    counts = axes.secondary_xaxis("top")
+    counts.set_ticks(stated, [f"n = {cases:,}" for cases in count], rotation=90, fontsize=8)
+    axes.set(xlim=(-0.05, 1.05), ylim=(-0.05, 1.05), xlabel="stated probability", ylabel="share that is true")

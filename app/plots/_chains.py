@@ -31,7 +31,7 @@ def traces(result: Any, names: Sequence[str] | str | None = None) -> Figure:
 
 
 def ranks(result: Any, names: Sequence[str] | str | None = None) -> Figure:
-    """Each chain's ECDF of ranks less the uniform's. Chains that agree stay in the grey 99% band.
+    """Each chain's ECDF of ranks less the uniform's. Chains that agree stay in the grey band.
 
     The band holds for independent draws, so at most 100 are taken from each chain. Ties break at random.
     """
@@ -55,7 +55,8 @@ def ranks(result: Any, names: Sequence[str] | str | None = None) -> Figure:
             _tree(untied),
             plot_collection=_collection(untied, figure, {name: axes[name] for name in varied}),
             visuals={"title": False, "xlabel": False, "remove_axis": False, "ecdf_lines": {"width": 1}},
-            stats={"ecdf_pit": {"n_simulations": 300}},
+            # The band for one chain is a little wider than need be. ArviZ 0.8's for several fills the plot.
+            stats={"ecdf_pit": {"n_chains": 1}},
             **({"method": "envelope", "thin": False, "envelope_prob": 0.99} if chooses else {}),
         )
     for name in varied:

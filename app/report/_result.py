@@ -44,6 +44,7 @@ def write_report(
         path,
         "result.html",
         result=result,
+        about=_without_paths(result.run),
         videos=result.scenes["video"].unique(),
         parts=[_part(part, colours, frames, media) for part in parts],
         hidden_scenes=len(result.scenes) - shown,
@@ -53,6 +54,12 @@ def write_report(
         diagnostics=result.diagnostics.sort_values("converged", kind="stable").head(_ROWS),
         chain_pictures=chain_pictures(result) if len(result.diagnostics) else [],
     )
+
+
+def _without_paths(run: dict[str, Any]) -> dict[str, Any]:
+    """A report is passed around, so it does not say in which folders the videos lie."""
+    videos = [{key: each[key] for key in each if key != "path"} for each in run.get("videos", ())]
+    return run | ({"videos": videos} if videos else {})
 
 
 def _part(

@@ -34,6 +34,7 @@ class Segmentation(NamedTuple):
     starts: Bool[np.ndarray, " shot"]
     boundary_prob: Float[np.ndarray, " shot"]
     log_factor: Float[np.ndarray, " shot"]  # what the descriptors add to the log odds of a boundary
+    scene_probs: Float[np.ndarray, "shot span"]  # that the shots from `last - back` to `last` are a scene
 
 
 def start_probs(probs: Segments) -> Float[Array, " shot"]:
@@ -68,7 +69,7 @@ def least_loss_starts(probs: Segments, sliver_cost: float) -> Bool[Array, " shot
 def infer(
     scores: Band, pace: Pace, count: Int[Array, ""], span: int, constants: Constants
 ) -> tuple[Array, Array, Array, Array]:
-    """The point estimate, posterior and prior boundary probabilities, and the mass of scenes near `span`."""
+    """The point estimate, posterior and prior boundary probabilities, and each scene's probability."""
     prior = model.log_prior(pace, count, span, constants)
     real = jnp.arange(len(scores))[:, None] < count
     joint = prior + model.log_evidence(scores, count, span, constants)
@@ -85,7 +86,7 @@ def infer(
     probs = jax.lax.scan(add_rate, jnp.zeros_like(prior), (rates, shares))[0]
     before = start_probs(partition.segment_probs(prior + constants.log_rate * real))
     starts = least_loss_starts(probs, constants.sliver_cost)
-    return starts, start_probs(probs), before, probs[:, 3 * span // 4 :].sum()
+    return starts, start_probs(probs), before, probs
 
 
 def prepare(blocks: Mapping[str, Block], durations: Float[np.ndarray, " shot"]) -> tuple[Band, Pace]:
@@ -109,8 +110,9 @@ def segment(
     scores, pace = prepare(blocks, durations)
     span = REACH
     while True:
-        *found, near_span = infer(scores, pace, np.int32(count), span, constants)
-        if span >= count or near_span < 0.01:
+        found = infer(scores, pace, np.int32(count), span, constants)
+        starts, after, before, probs = (np.array(values)[:count] for values in found)
+        if span >= count or probs[:, 3 * span // 4 :].sum() < 0.01:
             break
         span *= 2
         if span * len(scores) > MAX_CELLS:
@@ -118,10 +120,22 @@ def segment(
                 f"a video of {count:,} shots has scenes of over {span // 2:,} shots, which would take too "
                 "much memory; split it into several videos with the 'video' column"
             )
-    starts, after, before = (np.array(values)[:count] for values in found)
     if not np.asarray(scores).any():
         # Nothing tells the shots apart, so a cut would rest on the prior alone.
-        return Segmentation(np.arange(count) == 0, before.astype(float), np.zeros(count))
+        return Segmentation(np.arange(count) == 0, before.astype(float), np.zeros(count), probs)
     log_odds = logit(np.array([after, before], float).clip(1e-6, 1 - 1e-6))
     log_factor = (log_odds[0] - log_odds[1]).clip(-MAX_LOG_FACTOR, MAX_LOG_FACTOR)
-    return Segmentation(starts, after.astype(float), log_factor)
+    return Segmentation(starts, after.astype(float), log_factor, probs)
+
+
+def draw_starts(
+    rng: np.random.Generator, scene_probs: Float[np.ndarray, "shot span"], draws: int
+) -> Bool[np.ndarray, "draw shot"]:
+    """Partitions in which every scene has its posterior probability, drawn from the last scene backwards."""
+    cumulative = scene_probs.cumsum(axis=1, dtype=float)
+    starts, first = np.zeros((draws, len(scene_probs)), bool), np.full(draws, len(scene_probs))
+    while len(going := np.flatnonzero(first)):
+        ending = cumulative[first[going] - 1]
+        first[going] -= 1 + (ending < rng.random((len(going), 1)) * ending[:, -1:]).sum(axis=1)
+        starts[going, first[going]] = True
+    return starts

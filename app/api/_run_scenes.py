@@ -1,0 +1,135 @@
+"""The final scenes of `run`: the evidence that goes to the model of faces, and the tables made afterwards."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Int
+
+from entscene.api.lsu import CONTEXTS
+from entscene.features.shot_table import Shots
+from entscene.inference.chains import Chains
+from entscene.inference.estimates import best_boundaries, start_intervals
+from entscene.inference.joining import carry_evidence, join_draws
+from entscene.inference.summaries import SEPARATOR
+from entscene.models.story.grouping import embed, find_places
+from entscene.models.story.posterior import draw_starts, segment
+
+DRAWS = 2000
+SCENE = ["video", "scene"]
+
+
+@dataclass
+class Segmenter:
+    """All videos' shots in order of time, and the draws of which of them start a scene."""
+
+    shots: pd.DataFrame
+    """As `lsu` labels them."""
+    described: Shots
+    face_shots: Int[np.ndarray, " unit"]
+    """The rows of `shots` that show a face."""
+    seed: int
+    draws: Bool[np.ndarray, "draw shot"] = field(init=False)
+    starts: Bool[np.ndarray, " shot"] = field(init=False)
+
+    def evidence(self) -> pd.DataFrame:
+        """The `context_*` columns of each shot with faces."""
+        evidence = pd.DataFrame(0.0, self.face_shots, list(CONTEXTS))
+        for rows, units in self._videos():
+            for name in CONTEXTS:
+                factors = self.shots[name].to_numpy()[rows]
+                evidence.loc[self.face_shots[units], name] = carry_evidence(
+                    factors, self.face_shots[units] - rows[0]
+                )
+        return evidence
+
+    def settle(self, faces: Bool[np.ndarray, "draw unit"]) -> None:
+        """Join draws of the model of faces with draws of the story units, and choose one list of scenes."""
+        rng, faces = np.random.default_rng(self.seed), faces[np.arange(DRAWS) * len(faces) // DRAWS]
+        frames = (self.shots["last_frame"] - self.shots["first_frame"] + 1).to_numpy(float)
+        joined = []
+        for rows, units in self._videos():
+            story = segment(
+                {name: block[rows] for name, block in self.described.blocks.items()}, frames[rows]
+            )
+            drawn = draw_starts(rng, story.scene_probs, DRAWS)
+            face_shots = self.face_shots[units] - rows[0]
+            joined.append(join_draws(rng, drawn, story.boundary_prob, faces[:, units], face_shots))
+        self.draws = np.hstack(joined)
+        opens_video = ~self.shots["video"].duplicated().to_numpy()
+        self.starts = best_boundaries(self.draws, np.ones(len(frames)), opens_video)
+
+    def __call__(self, chains: Chains) -> Bool[np.ndarray, " unit"]:
+        """Settle the scenes, and say which shots with faces are the first such of their scene."""
+        self.settle(chains.boundary.reshape(-1, len(self.face_shots)))
+        return np.diff(np.cumsum(self.starts)[self.face_shots], prepend=0) > 0
+
+    def final_shots(self) -> pd.DataFrame:
+        """The shots with the final `scene`, `boundary_prob` and `place`, beside the story units' own."""
+        scene = pd.Series(np.cumsum(self.starts) - 1)
+        places = find_places(embed(self.described.blocks), self.shots["setup"].to_numpy(), scene.to_numpy())
+        return self.shots.assign(
+            story_unit=self.shots["scene"],
+            story_unit_prob=self.shots["boundary_prob"],
+            scene=scene - scene.groupby(self.shots["video"]).transform("min"),
+            boundary_prob=self.draws.mean(axis=0),
+            place=places[scene],
+        )
+
+    def scenes(self, shots: pd.DataFrame, faces: pd.DataFrame, detections: pd.DataFrame) -> pd.DataFrame:
+        """`shots` are the final ones, and `faces` is the table of scenes that `fit` made."""
+        low, high = start_intervals(self.draws, np.flatnonzero(self.starts))
+        scenes = (
+            shots.groupby(SCENE, sort=False)
+            .agg(
+                start=("start", "min"),
+                end=("end", "max"),
+                first_frame=("first_frame", "min"),
+                last_frame=("last_frame", "max"),
+                shots=("shot", "size"),
+                place=("place", "first"),
+                boundary_prob=("boundary_prob", "first"),
+            )
+            .assign(
+                start_low=shots["start"].to_numpy()[low],
+                start_high=shots["start"].to_numpy()[high],
+                interval_prob=[
+                    self.draws[:, first : last + 1].any(axis=1).mean()
+                    for first, last in zip(low, high, strict=True)
+                ],
+                objects=_commonest(detections.merge(shots[[*SCENE, "shot"]]), SCENE, "object"),
+            )
+            .join(faces.set_index(SCENE)[["cast", "first_row", "rows"]])
+            .fillna({"rows": 0})
+            .astype({"cast": "str", "objects": "str", "first_row": "Int64", "rows": int})
+            .reset_index()
+        )
+        if "place_name" in shots:
+            names = shots.groupby("place")["place_name"].agg(lambda names: names.mode()[0])
+            scenes["place_name"] = scenes["place"].map(names)
+        first = [*SCENE, "start", "end", "cast", *scenes.filter(like="place"), "objects"]
+        return scenes[[*first, *scenes.columns.drop(first)]]
+
+    def _videos(self) -> list[tuple[Int[np.ndarray, " shot"], slice]]:
+        """Each video's shots, and its part of `face_shots`."""
+        return [
+            (rows, slice(*np.searchsorted(self.face_shots, (rows[0], rows[-1] + 1))))
+            for rows in self.described.videos
+        ]
+
+
+def _commonest(table: pd.DataFrame, keys: Sequence[str], column: str) -> pd.Series:
+    """Each group's values as text, the most frequent first."""
+    counts = table.groupby([*keys, column]).size().sort_values(ascending=False, kind="stable")
+    return counts.reset_index().groupby(list(keys))[column].agg(SEPARATOR.join)
+
+
+def renumber(table: pd.DataFrame, numbers: pd.Series) -> pd.DataFrame:
+    """`fit` counts only the scenes with faces; `numbers` has the final number of each of those."""
+    changed = {
+        f"{side}scene": numbers.reindex(pd.MultiIndex.from_frame(table[[f"{side}{key}" for key in SCENE]]))
+        for side in ("", "other_")
+        if f"{side}scene" in table
+    }
+    return table.assign(**{name: column.to_numpy() for name, column in changed.items()})
