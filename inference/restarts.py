@@ -19,7 +19,7 @@ from entscene.models.design import Design
 
 
 @partial(jax.jit, static_argnums=0)
-def _step(kernel: Kernel, numbers: np.ndarray, state: Any, problem: Any) -> tuple[Any, Draw]:
+def run_step(kernel: Kernel, numbers: np.ndarray, state: Any, problem: Any) -> tuple[Any, Draw]:
     seed, restart, iteration = numbers
     state = kernel.step(
         jax.random.fold_in(jax.random.fold_in(chain_key(seed), restart), iteration), state, problem
@@ -40,7 +40,7 @@ def run_restarts(
     draws: list[Any] = [None] * restarts
 
     def advance(restart: int) -> None:
-        states[restart], draw = _step(kernel, np.array([seed, restart, steps]), states[restart], problem)
+        states[restart], draw = run_step(kernel, np.array([seed, restart, steps]), states[restart], problem)
         draws[restart] = jax.device_get(draw)
 
     with (
@@ -52,7 +52,7 @@ def run_restarts(
             began = time.perf_counter()
             if steps == 0:
                 states = jax.device_put(states)
-                _step.lower(kernel, np.zeros(3, int), states[0], problem).compile()
+                run_step.lower(kernel, np.zeros(3, int), states[0], problem).compile()
             compiled = time.perf_counter()
             list(pool.map(advance, running))
             seconds["compiling"] += compiled - began
@@ -81,8 +81,9 @@ def _spread(chains: Chains, name: str, n_unfinished: int) -> Diagnosis:
         for count in ("n_scenes", "n_entities")
     )
     verdict = (
-        f"APPROXIMATE: {name} does not sample the posterior, so R-hat and ESS do not apply, and probabilities "
-        f"are shares of restarts. Over {len(ends)} restart{'s' * (len(ends) != 1)}: {scenes} scenes, {entities} entities."
+        f"APPROXIMATE: {name} does not sample the posterior, so R-hat and ESS do not apply, and "
+        f"probabilities are shares of restarts. Over {len(ends)} restart{'s' * (len(ends) != 1)}: "
+        f"{scenes} scenes, {entities} entities."
     )
     if n_unfinished:
         verdict += (

@@ -25,6 +25,8 @@ class PaperKernel(Kernel):
 
     exact = False
     stops_itself = True
+    kappa = 0.95
+    """The default, tuned on one episode as in the paper."""
 
     def plan(self, design: Design) -> Design:
         settings = design.settings
@@ -39,12 +41,12 @@ class PaperKernel(Kernel):
             )
         return replace(
             design,
-            settings=replace(settings, fixed=choose_constants(design)),
+            settings=replace(settings, fixed=choose_constants(design, self.kappa)),
             components=max(design.components, _FIRST_COMPONENTS * design.open_ended),
         )
 
     def prepare(self, design: Design) -> PaperProblem:
-        return make_problem(design)
+        return make_problem(design, self.kappa)
 
     def start(self, rng: np.random.Generator, design: Design, problem: PaperProblem, init: str) -> PaperState:
         (length, n_dims), n_slots = problem.features.shape, len(problem.unreserved)
@@ -80,7 +82,7 @@ class PaperKernel(Kernel):
                 f"Raise the setting noise_var{'' if design.open_ended else ', or leave components unset'}."
             )
         design = replace(design, components=min(2 * design.components, MAX_COMPONENTS))
-        problem = make_problem(design)
+        problem = self.prepare(design)
         return (
             [self.start(np.random.default_rng(0), design, problem, "auto") for _ in states],
             design,
@@ -117,6 +119,8 @@ class MergeInference(PaperKernel):
     """Algorithm 2: each segment joins a neighbour or stays as it is, until none does."""
 
     name = "mi-bgs"
+    kappa = 0.5
+    """Lower than the others', since every iteration offers each merger twice and none is undone."""
 
     def step(self, key: PRNGKeyArray, state: PaperState, problem: PaperProblem) -> PaperState:
         return iterate(key, state, problem, _merge_either_way, whole_segments=True)

@@ -14,6 +14,9 @@ from entscene.models.entscene import NOISE_FLOOR
 from entscene.models.runtime import bucket
 from entscene.models.settings import MAX_COMPONENTS
 
+_LOOSENESS = 2
+"""Cuts the tree of rows at half the squared distance of a random pair."""
+
 
 class Constants(NamedTuple):
     """Under the names that `--set` uses. `gamma` is the rule's alpha_0."""
@@ -44,7 +47,7 @@ class PaperProblem(NamedTuple):
     """The slots in which an item without a label may open a component."""
 
 
-def choose_constants(design: Design) -> dict[str, float]:
+def choose_constants(design: Design, kappa: float) -> dict[str, float]:
     """Those that the user has not set: the variances and the chances of a copy come from the data."""
     given = dict(design.settings.fixed)
     if given.keys() >= set(Constants._fields):
@@ -52,7 +55,7 @@ def choose_constants(design: Design) -> dict[str, float]:
     group, noise_var = design.label, 1.0
     if design.features is not None:
         if not design.all_named:
-            group = clusters(design.features, design.n_dims, 1, MAX_COMPONENTS, MAX_COMPONENTS)[0]
+            group = clusters(design.features, design.n_dims, _LOOSENESS, MAX_COMPONENTS, MAX_COMPONENTS)[0]
         group = np.unique(group, return_inverse=True)[1]
         scatter = ((design.features - group_means(design.features, group)[group]) ** 2).mean(axis=1).sum()
         noise_var = float(scatter + 0.1) / (len(group) - int(group.max()))
@@ -63,18 +66,18 @@ def choose_constants(design: Design) -> dict[str, float]:
         return float((repeats[links].sum() + 1) / (links.sum() + 2))
 
     return {
-        "kappa": 0.9,
+        "kappa": kappa,
         "rho": copy_rate(linked & ~design.same_track),
         "rho_track": copy_rate(linked & design.same_track),
-        "alpha": 0.1,
+        "alpha": 0.003,
         "gamma": 1.0,
         "noise_var": noise_var,
         "entity_var": max(1 - given.get("noise_var", noise_var), 0.1),
     } | given
 
 
-def make_problem(design: Design) -> PaperProblem:
-    constants = choose_constants(design)
+def make_problem(design: Design, kappa: float) -> PaperProblem:
+    constants = choose_constants(design, kappa)
     constants["noise_var"] += NOISE_FLOOR
     length = padded_length(max(design.n_items, design.n_units))
     features = np.zeros((design.n_items, 0)) if design.features is None else design.features
