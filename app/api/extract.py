@@ -27,7 +27,7 @@ from entscene.features.video.weights import Name
 from entscene.features.writing import staged, write_csv, write_npz
 
 FORMAT_VERSION = 1
-IMAGE_GLOBS = ("thumbnails/*_face_*.jpg", "thumbnails/*_shot_*.jpg")
+IMAGE_GLOBS = tuple(f"thumbnails/*_{8 * '[0-9a-f]'}_{kind}_[0-9]*.jpg" for kind in ("face", "shot"))
 """Pass these to `staged(replaces=...)`, so that an earlier run's pictures do not linger."""
 _KEY_FRAME_SIDE = 480
 

@@ -55,7 +55,7 @@ def _open(path: Path) -> InputContainer:
     options = {"protocol_whitelist": "file"}
     container = av.open(str(path.absolute()), container_options=options, metadata_errors="replace")
     # PyAV asks FFmpeg to invent missing timestamps, which come out wrong where frames are reordered.
-    container.flags &= ~int(av.container.Flags.gen_pts.value)
+    container.flags &= ~av.container.Flags.gen_pts.value  # type: ignore[operator]
     return container
 
 
@@ -80,7 +80,7 @@ def _declared_seconds(container: InputContainer, stream: av.VideoStream) -> floa
 
 def probe(video: str | PathLike[str]) -> VideoInfo:
     """Check that a file holds video that can be decoded, at the cost of one frame."""
-    path = Path(video)
+    path = Path(video).expanduser()
     if not path.is_file():
         reason = "is a folder" if path.is_dir() else "does not exist"
         raise InputError(f"{path} {reason}. Give the path of a video file.")
@@ -163,7 +163,7 @@ class Decoder:
             stream.thread_type = "AUTO"
             if self.rough:
                 stream.codec_context.options = {"skip_loop_filter": "noref"}
-            resets = bool(container.format.flags & int(av.format.Flags.ts_discont.value))
+            resets = bool(container.format.flags & av.format.Flags.ts_discont.value)  # type: ignore[operator]
             clock = _Clock(Fraction(stream.time_base or 1 / self.info.rate), self.info.rate, resets)
             packets = _Packets(container, stream)
             for index, stored in enumerate(packets.frames()):

@@ -24,7 +24,7 @@ class DownloadError(InputError):
 
 def locate(name: Name, option: str, usual_file: str) -> Path:
     """A file; `usual_file` in a folder or in the hub's `owner/repo`; or the hub's `owner/repo/file`."""
-    path = Path(name)
+    path = Path(name).expanduser()
     if path.is_dir():
         path /= usual_file
     if path.is_file():
@@ -45,7 +45,7 @@ def locate(name: Name, option: str, usual_file: str) -> Path:
 
 def beside(name: Name, option: str, file: str) -> Path:
     """Another file of the same network."""
-    path = Path(name)
+    path = Path(name).expanduser()
     if path.exists():
         return locate(path if path.is_dir() else path.parent, option, file)
     return locate("/".join(str(name).split("/")[:2]), option, file)

@@ -12,8 +12,7 @@ from entscene.models.runtime import bucket
 from entscene.models.shots.transitions import Transition
 
 STRIDE, ALPHA, THRESHOLD = 6, 5.0, 0.4
-SIGMA = 0.3
-"""The paper gives none. With this one, neighbours part at a cosine distance of about 0.16."""
+LEAST_SIGMA = 0.27
 SHORTEST = 1000
 """Equation 4 divides by the number of frames. Below this many, time alone would part every pair."""
 
@@ -34,13 +33,23 @@ def similarity(
     other: Float[Array, "*pair tag"],
     frames_apart: Float[Array, "*pair"],
     length: float,
+    sigma: float,
     alpha: float = ALPHA,
-    sigma: float = SIGMA,
 ) -> Float[Array, "*pair"]:
     """Equation 1. The arguments broadcast, so a column against a row gives the whole matrix."""
     semantic = 1 - cosine(one, other)  # Equation 3
     temporal = jnp.abs(frames_apart) / length  # Equation 4
     return jnp.exp(-(semantic + alpha * temporal) / (2 * sigma**2))
+
+
+@jax.jit
+def choose_sigma(tags: Float[Array, "frame tag"], count: int) -> Float[Array, ""]:
+    """The paper gives none. Here 2 sigma^2 is half the mean distance between two frames of the video.
+
+    Rows after the first `count` are zero. The floor keeps a video of one shot whole.
+    """
+    mean_distance = 1 - ((_unit(tags).sum(0) / count) ** 2).sum()
+    return jnp.sqrt(jnp.maximum(mean_distance / 4, LEAST_SIGMA**2))
 
 
 @partial(jax.jit, static_argnames="count")
@@ -57,7 +66,8 @@ def find_cuts(
     """Cut between dissimilar samples, at the frame that differs most from the one before it."""
     padded = np.zeros((bucket(len(tags), 256) + 1, tags.shape[1]), np.float32)
     padded[: len(tags)] = tags
-    alike = np.asarray(similarity(padded[:-1], padded[1:], np.float32(STRIDE), max(len(change), SHORTEST)))
+    length, sigma = max(len(change), SHORTEST), choose_sigma(padded, len(tags))
+    alike = np.asarray(similarity(padded[:-1], padded[1:], np.float32(STRIDE), length, sigma))
     cuts = []
     for sample in np.flatnonzero(alike[: len(tags) - 1] < threshold).tolist():
         first = sample * STRIDE + 1

@@ -94,7 +94,7 @@ def test_any_labels_give_shots_that_tile(seed, frames, threshold):
 
 def test_equations_one_to_four():
     tags, frames = np.float32([[1, 0], [3, 4], [0, 0]]), np.float32([0, 6, 12])
-    matrix = paper.similarity(tags[:, None], tags[None], frames[:, None] - frames, 600, 5.0, 0.5)
+    matrix = paper.similarity(tags[:, None], tags[None], frames[:, None] - frames, 600, sigma=0.5)
     np.testing.assert_allclose(np.diag(matrix), 1, atol=1e-6)
     np.testing.assert_allclose(matrix[0, 1:], np.exp(-np.array([0.4 + 0.05, 1 + 0.1]) / 0.5), rtol=1e-5)
 
