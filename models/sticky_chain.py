@@ -22,7 +22,7 @@ def sample_sticky_chain(
     by_keep = jnp.minimum(log_keep[:, None] + log_evidence - scale, _LARGEST_EXPONENT)
 
     def forward(previous: Array, weights: tuple[Array, Array]) -> tuple[Array, Array]:
-        current = weights[0] + weights[1] * previous / previous.sum()
+        current = weights[0] + weights[1] * (previous / previous.sum())
         return current, current
 
     filtered = jax.lax.scan(forward, jnp.ones_like(by_draw[0]), (jnp.exp(by_draw - scale), jnp.exp(by_keep)))[
