@@ -20,7 +20,7 @@ _NEAR_SECONDS, _LEAST_OVERLAP = 0.5, 0.3
 class Names:
     table: Table
     rows: pd.DataFrame
-    """`name`, `video`, `time` and the box of the rows that have a name; the video and the box may be missing."""
+    """The `COLUMNS` of the rows that have a name. The video and the box may be missing."""
 
     def of_videos(self, videos: list[str]) -> pd.DataFrame:
         """The rows about these videos. One file may serve a whole series, but must be about one of them."""

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Int
 
+from entscene.api.extract import Extraction
 from entscene.api.lsu import CONTEXTS
-from entscene.features.shot_table import Shots
+from entscene.features.shot_table import DESCRIPTORS, Shots
+from entscene.features.video.images import from_jpeg
 from entscene.inference.chains import Chains
 from entscene.inference.estimates import best_boundaries, start_intervals
 from entscene.inference.joining import carry_evidence, join_draws
@@ -18,6 +20,28 @@ from entscene.models.story.posterior import draw_starts, segment
 
 DRAWS = 2000
 SCENE = ["video", "scene"]
+_DARK, _FLAT, _CARD_SHARE = 32, 8, 0.95
+
+
+def without_cards(extraction: Extraction) -> pd.DataFrame:
+    """The shots, with empty descriptors for black frames and title cards, which show no place.
+
+    A card looks unlike both its neighbours, and would otherwise pass for a scene of its own.
+    """
+
+    def is_card(thumbnail: str) -> bool:
+        light = from_jpeg(np.frombuffer(extraction.images[thumbnail], np.uint8))[::4, ::4].max(axis=-1)
+        ground = np.median(light)
+        return bool(ground < _DARK and (np.abs(light - ground) <= _FLAT).mean() >= _CARD_SHARE)
+
+    shots = extraction.shots
+    card = np.array([is_card(thumbnail) for thumbnail in shots["thumbnail"]])
+    # Where most shots are such, as in a talk with dark slides, they are the content.
+    card &= card.mean() < 0.5
+    blocks = {
+        name: list(np.stack(shots[name].tolist()) * ~card[:, None]) for name in DESCRIPTORS if name in shots
+    }
+    return shots.assign(**blocks, card=card)
 
 
 @dataclass
@@ -54,6 +78,8 @@ class Segmenter:
                 {name: block[rows] for name, block in self.described.blocks.items()}, frames[rows]
             )
             drawn = draw_starts(rng, story.scene_probs, DRAWS)
+            # Where nothing tells the shots apart, a cut would rest on the prior alone.
+            drawn[:, 1:] &= story.log_factor.any()
             face_shots = self.face_shots[units] - rows[0]
             joined.append(join_draws(rng, drawn, story.boundary_prob, faces[:, units], face_shots))
         self.draws = np.hstack(joined)

@@ -80,7 +80,7 @@ def load(folder: str | os.PathLike[str]) -> Result:
         run = json.loads((folder / "run.json").read_text(encoding="utf-8"))
         if run["format_version"] > FORMAT_VERSION:
             raise InputError(
-                f"{folder} was saved by a later EntScene (format {run['format_version']}). Upgrade to open it."
+                f"{folder} was saved by a later EntScene (format {run['format_version']}). Please upgrade."
             )
         posterior = xr.load_datatree(folder / "posterior.nc", engine="h5netcdf")
     except InputError:

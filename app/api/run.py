@@ -15,7 +15,7 @@ import pandas as pd
 import xarray as xr
 
 from entscene.api._run_names import read_names
-from entscene.api._run_scenes import SCENE, Segmenter, renumber
+from entscene.api._run_scenes import SCENE, Segmenter, renumber, without_cards
 from entscene.api.executors import open_executor, run_jobs
 from entscene.api.extract import Extraction, Extractor
 from entscene.api.fit import fit
@@ -66,10 +66,9 @@ def run(
     given.of_videos(list(infos))
 
     extractions = _extract_all(infos, reading | {"progress": None if progress else False}, executor, progress)
-    tracklets, shots, detections = (
-        pd.concat([getattr(each, table) for each in extractions], ignore_index=True)
-        for table in ("tracklets", "shots", "detections")
-    )
+    tracklets = pd.concat([each.tracklets for each in extractions], ignore_index=True)
+    detections = pd.concat([each.detections for each in extractions], ignore_index=True)
+    shots = pd.concat(map(without_cards, extractions), ignore_index=True)
     units = lsu(shots)
     shot = pd.MultiIndex.from_frame(shots[_SHOT]).get_indexer(pd.MultiIndex.from_frame(tracklets[_SHOT]))
     segmenter = Segmenter(units.shots, read_shots(shots), np.unique(shot), options.get("seed", 0))
@@ -138,7 +137,7 @@ def _extract_all(
             return [extractor(info, name) for name, info in infos.items()]
         # A worker has a working folder of its own.
         located = {
-            name: os.path.abspath(value) if isinstance(value, Video) and os.path.isfile(value) else value
+            name: os.path.abspath(value) if isinstance(value, str | Path) and os.path.exists(value) else value
             for name, value in (options | {"progress": False}).items()
         }
         jobs = {
@@ -200,7 +199,7 @@ def _without_faces(tracklets: pd.DataFrame, segmenter: Segmenter) -> Result:
             "settings": {},
             "seed": int(segmenter.seed),
             "converged": True,
-            "verdict": "No faces were found, so no chains were run. The scenes rest on places and objects alone.",
+            "verdict": "No faces were found, so no chains ran. The scenes rest on places and objects.",
             "seconds": {},
         },
     )
@@ -209,7 +208,8 @@ def _without_faces(tracklets: pd.DataFrame, segmenter: Segmenter) -> Result:
 def _identify_objects(detections: pd.DataFrame, shots: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     if detections.empty:
         return detections.assign(object="", object_prob=0.0), pd.DataFrame(columns=list(_OBJECT_COLUMNS))
-    found = reid(detections, shots)
+    # Objects are sought in few frames, and one that stands still is there for its whole shot.
+    found = reid(detections.merge(shots[[*_SHOT, "start", "end"]], how="left").drop(columns="time"), shots)
     return detections.join(found.detections[["object", "object_prob"]]), found.objects
 
 
