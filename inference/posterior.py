@@ -23,11 +23,11 @@ def to_datatree(rows: Tracklets, chains: Chains, keep_labels: int = 0) -> xr.Dat
         "pair": np.arange(chains.same_entity.shape[2]),
     }
 
+    def last_dim(name: str) -> str:
+        return _DIMS.get(name, f"{name}_dim" if design.settings.shared_entities else "video")
+
     def dataset(variables: dict[str, np.ndarray]) -> xr.Dataset:
-        dims = {
-            name: (*sample, *[_DIMS.get(name, f"{name}_dim")] * (value.ndim - 2))
-            for name, value in variables.items()
-        }
+        dims = {name: (*sample, *[last_dim(name)] * (value.ndim - 2)) for name, value in variables.items()}
         data = xr.Dataset(
             {name: (dims[name], value) for name, value in variables.items()},
             attrs={"inference_library": "entscene"},

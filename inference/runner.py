@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -25,7 +26,7 @@ from entscene.inference.start import INITS
 from entscene.models.design import Design
 from entscene.models.runtime import use_compilation_cache
 
-_CHUNK = 25
+_CHUNK, WATCH_EVERY = 25, 5
 _WARMUP, _FIRST_CHECK = 100, 150
 
 
@@ -136,8 +137,12 @@ def run_chains(
     progress: bool = False,
     checkpoint: Path | None = None,
     resume: bool = False,
+    watch: Callable[[list[Any], Design, Any], None] | None = None,
 ) -> Run:
-    """Sample. With `checkpoint`, progress is saved to that file now and then, and `resume` goes on from it."""
+    """Sample. With `checkpoint`, progress is saved to that file now and then, and `resume` goes on from it.
+
+    After warm-up, `watch` is shown the states, the design and the problem every `WATCH_EVERY` sweeps.
+    """
     use_compilation_cache()
     if kernel.stops_itself:
         limits = (schedule.chains, schedule.seed, schedule.init, schedule.max_draws)
@@ -179,6 +184,7 @@ def run_chains(
             bar.total = now.warm_until + now.goal
             bar.set_description("Warming up" if warming else "Sampling")
             count = min(_CHUNK, now.warm_until - now.sweeps if warming else now.goal - now.record.length)
+            count = min(count, WATCH_EVERY) if watch and not warming else count
             now.states, draws = workers.advance(now.states, now.sweeps, count)
             now.sweeps += count
             bar.update(count)
@@ -196,6 +202,8 @@ def run_chains(
                 workers.load(problem, now.states)
             elif not warming:
                 now.record.add(draws, design)
+                if watch:
+                    watch(now.states, design, problem)
             if now.record.length == now.goal:
                 skip = now.goal // 5 if schedule.warmup is None and schedule.draws is None else 0
                 chains = now.record.chains(design, skip)

@@ -30,12 +30,13 @@ class Summary(NamedTuple):
     appearances: pd.DataFrame
 
 
-def point_estimate(rows: Tracklets, chains: Chains) -> Estimate:
+def point_estimate(rows: Tracklets, chains: Chains, clustering: Clustering | None = None) -> Estimate:
     design = chains.design
     sizes = np.bincount(design.unit, minlength=design.n_units).astype(float)
     boundary = best_boundaries(chains.boundary.reshape(-1, design.n_units), sizes, design.starts_video)
     draws = chains.entity.reshape(-1, design.n_items)
-    clustering = best_clustering(draws, np.bincount(design.item).astype(float), len(rows.label_names))
+    if clustering is None:
+        clustering = best_clustering(draws, np.bincount(design.item).astype(float), len(rows.label_names))
 
     start, end = _times(rows)
     screen_time = np.bincount(clustering.entity[design.item], end - start, minlength=len(rows.label_names))

@@ -3,25 +3,29 @@
 import os
 import platform
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from entscene.api.executors import run_jobs
 from entscene.api.result import FORMAT_VERSION, Result
 from entscene.features.tracklets import Tracklets, read_tracklets
 from entscene.inference.chains import Chains
+from entscene.inference.estimates import Clustering
 from entscene.inference.kernel import Kernel
+from entscene.inference.matching import match_by_means, match_scenes
 from entscene.inference.posterior import to_datatree
 from entscene.inference.runner import Run, Schedule, run_chains
-from entscene.inference.samplers import make_kernel
+from entscene.inference.samplers import choose_sampler
+from entscene.inference.separate import fitted_apart, join_runs, split_videos
 from entscene.inference.summaries import point_estimate, summarise
-from entscene.models.design import make_design
+from entscene.models.design import Design
 
 
 def fit(
     table: Any,
-    model: str = "entscene",
+    model: str | None = None,
     sampler: str | Kernel = "blocked",
     settings: Mapping[str, Any] | None = None,
     *,
@@ -38,6 +42,7 @@ def fit(
     checkpoint: str | os.PathLike[str] | None = None,
     resume: bool = False,
     segment: Callable[[Chains], Any] | None = None,
+    executor: Any = None,
 ) -> Result:
     """Find the scenes and entities of one video or several, with their probabilities.
 
@@ -45,20 +50,37 @@ def fit(
     hyperparameters. Without `draws`, sampling goes on until the chains converge or reach `max_draws`.
     Progress is saved to the file `checkpoint`, if one is named, and `resume` goes on from it.
     `segment` maps the draws to the units at which the reported scenes start, in place of Binder's loss.
+    The model is `entscene`, or `paper` for the paper's samplers. With `shared_entities` off, each video is
+    a job of its own, which `executor` may run.
     """
     schedule = Schedule(chains, warmup, draws, max_draws, seed, init, keep_labels)
-    kernel = make_kernel(sampler)
     rows = read_tracklets(table, unknown=unknown, columns=columns)
-    design = make_design(rows, model, settings)
-    run = run_chains(
-        kernel,
-        design,
-        schedule,
-        progress=progress,
-        checkpoint=Path(checkpoint) if checkpoint else None,
-        resume=resume,
-    )
-    return make_result(rows, run, model, kernel, schedule, segment)
+    kernel, design, model = choose_sampler(rows, model, sampler, settings)
+    path = Path(checkpoint) if checkpoint else None
+    if not fitted_apart(design):
+        run = run_chains(kernel, design, schedule, progress=progress, checkpoint=path, resume=resume)
+        return make_result(rows, run, model, kernel, schedule, segment)
+
+    parts = split_videos(design)
+    # A worker may be on another machine, so only this process saves progress.
+    paths = [
+        path.with_stem(f"{path.stem}_{video}") if path and executor is None else None
+        for video in range(len(parts))
+    ]
+    jobs = {
+        name: (kernel, part.design, replace(schedule, seed=seed ^ video), paths[video], resume)
+        for video, (name, part) in enumerate(zip(rows.video_names, parts, strict=True))
+    }
+    run, clustering = join_runs(design, parts, run_jobs(_run_video, jobs, executor, progress=progress))
+    result = make_result(rows, run, model, kernel, schedule, segment, clustering)
+    for saved in filter(None, paths):
+        saved.unlink(missing_ok=True)
+    return result
+
+
+def _run_video(kernel: Kernel, design: Design, schedule: Schedule, path: Path | None, resume: bool) -> Run:
+    # Making the design anew turns on double precision in a worker.
+    return run_chains(kernel, replace(design), schedule, checkpoint=path, resume=resume)
 
 
 def make_result(
@@ -68,6 +90,7 @@ def make_result(
     kernel: Kernel,
     schedule: Schedule,
     segment: Callable[[Chains], Any] | None = None,
+    clustering: Clustering | None = None,
 ) -> Result:
     design = run.chains.design
     settings = asdict(design.settings) | {"components": design.components}
@@ -90,11 +113,19 @@ def make_result(
         "verdict": run.diagnosis.verdict,
         "seconds": {name: round(value, 3) for name, value in run.seconds.items()},
     }
-    estimate = point_estimate(rows, run.chains)
+    estimate = point_estimate(rows, run.chains, clustering)
     if segment is not None:
         estimate = estimate._replace(boundary=segment(run.chains))
+    summary, matches, counterpart = summarise(rows, run.chains, estimate), None, None
+    if fitted_apart(design):
+        counterpart = match_by_means(design, estimate.clustering.entity)
+        taken_for = dict(zip(estimate.names, estimate.names[counterpart], strict=False))
+        summary.entities["counterpart"] = summary.entities.entity.map(taken_for)
+    if design.n_videos > 1:
+        matches = match_scenes(rows, run.chains, estimate, counterpart)
     return Result(
-        *summarise(rows, run.chains, estimate),
+        *summary,
+        matches=matches,
         diagnostics=run.diagnosis.table.rename_axis("quantity").reset_index(),
         posterior=to_datatree(rows, run.chains, schedule.keep_labels),
         run=about,
