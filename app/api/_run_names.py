@@ -54,7 +54,7 @@ def read_names(source: "Source | None") -> Names:
     table = read_table(
         pd.DataFrame(columns=COLUMNS) if source is None else source, name="the names", allow_empty=True
     )
-    headers = {schema.spelling(header): header for header in table.frame}
+    headers = {schema.spelling(header): header for header in table.frame.columns}
     if "name" not in headers or "time" not in headers:
         raise InputError(
             f"{table.name} needs the columns 'name' and 'time'; start from the names.csv of a run"

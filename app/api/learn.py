@@ -74,7 +74,7 @@ def learn(
 
 def _labelled_boundaries(rows: Tracklets, column: str) -> tuple[np.ndarray, np.ndarray]:
     """For each unit, whether it starts a scene and whether the labels say so. Its first label is its own."""
-    headers = {schema.spelling(header): header for header in rows.table}
+    headers = {schema.spelling(header): header for header in rows.table.columns}
     if schema.spelling(column) not in headers:
         raise InputError(
             f"there is no column {column!r} of labelled scenes (the columns are {listing(rows.table)}); "

@@ -23,8 +23,16 @@ def traces(result: Any, names: Sequence[str] | str | None = None) -> Figure:
 
     draws = _quantities(result, names, _TRACED_DRAWS)
     figure, axes = _panels(draws)
-    visuals = {"trace": {"width": 0.7, "alpha": 0.75}, "title": False, "xlabel": False, "divergence": False}
-    arviz_plots.plot_trace(_tree(draws), plot_collection=_collection(draws, figure, axes), visuals=visuals)
+    arviz_plots.plot_trace(
+        _tree(draws),
+        plot_collection=_collection(draws, figure, axes),
+        visuals={
+            "trace": {"width": 0.7, "alpha": 0.75},
+            "title": False,
+            "xlabel": False,
+            "divergence": False,
+        },
+    )
     for each in axes.values():
         each.set_xlabel("draw")
     return figure
@@ -51,13 +59,14 @@ def ranks(result: Any, names: Sequence[str] | str | None = None) -> Figure:
         untied = draws[varied].map(_untied)
         # ArviZ 1 has other methods beside the band, and thins by itself.
         chooses = "method" in inspect.signature(arviz_plots.plot_rank).parameters
+        band: dict[str, Any] = {"method": "envelope", "thin": False, "envelope_prob": 0.99} if chooses else {}
         arviz_plots.plot_rank(
             _tree(untied),
             plot_collection=_collection(untied, figure, {name: axes[name] for name in varied}),
             visuals={"title": False, "xlabel": False, "remove_axis": False, "ecdf_lines": {"width": 1}},
             # The band for one chain is a little wider than need be. ArviZ 0.8's for several fills the plot.
             stats={"ecdf_pit": {"n_chains": 1}},
-            **({"method": "envelope", "thin": False, "envelope_prob": 0.99} if chooses else {}),
+            **band,
         )
     for name in varied:
         axes[name].set_xlabel("fractional rank")

@@ -53,7 +53,7 @@ def write_comparison(
         notes=notes,
         charts=drawn,
         videos=[
-            (same[0].video, Strip(*same[0].extent, same[0].timed), list(zip(results, same, strict=True)))
+            (same[0].video, Strip.of(same[0]), list(zip(results, same, strict=True)))
             for same in zip(*by_result, strict=True)
         ],
         tables=tables or {},

@@ -73,7 +73,7 @@ def _part(
     scenes = part.scenes.to_dict("records")
     return {
         "screen": part,
-        "strip": Strip(*part.extent, part.timed),
+        "strip": Strip.of(part),
         "lanes": part.lanes(_LANES, colours, WIDTH),
         "scenes": [scene | {"frames": frames.get((part.video, scene["scene"]), [])} for scene in scenes],
         "has_frames": any((part.video, scene["scene"]) in frames for scene in scenes),
@@ -120,7 +120,5 @@ def _objects(objects: pd.DataFrame | None, parts: Sequence[Screen]) -> list[dict
             for name in seen.nlargest(_OBJECT_LANES).index
         ]
         if lanes:
-            found.append(
-                {"screen": part, "strip": Strip(low, high, True), "lanes": lanes, "count": len(seen)}
-            )
+            found.append({"screen": part, "strip": Strip.of(part), "lanes": lanes, "count": len(seen)})
     return found

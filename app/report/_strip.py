@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from entscene.plots.screen import ticks
+from entscene.plots.screen import Screen, ticks
 
 WIDTH = 1000
 PROBABILITY_HEIGHT = 40
@@ -17,6 +17,10 @@ class Strip:
     low: float
     high: float
     timed: bool
+
+    @classmethod
+    def of(cls, screen: Screen) -> "Strip":
+        return cls(*screen.extent, screen.timed)
 
     def x(self, time: Float[np.ndarray, "*any"] | float) -> Float[np.ndarray, "*any"]:
         return np.round(np.interp(time, (self.low, self.high), (0, WIDTH)), 1)
