@@ -102,7 +102,7 @@ def speed(scratch, quick, hour):
     pairs = [(ours(video, scratch), theirs(video, scratch)) for _ in range(1 if quick else 2)]
     row("entscene shots", seconds, [pair[0] for pair in pairs])
     row("PySceneDetect adaptive", seconds, [pair[1] for pair in pairs])
-    os.environ["ENTSCENE_CACHE"] = str(scratch / "empty")
+    os.environ["ENTSCENE_CACHE"] = str(scratch / "empty")  # From here on, nothing is compiled beforehand.
     row("entscene shots, first use (compiles)", seconds, [ours(video, scratch)])
 
     faces = ("--face-detector", WEIGHTS / "yunet.onnx", "--face-recogniser", WEIGHTS / "mobilefacenet.onnx")
