@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from entscene.features.errors import InputError
 from entscene.features.geometry import spread_sample
@@ -33,8 +34,12 @@ def traces(result: Any, names: Sequence[str] | str | None = None) -> Figure:
             "divergence": False,
         },
     )
-    for each in axes.values():
+    for name, each in axes.items():
         each.set_xlabel("draw")
+        if name.startswith("n_"):
+            each.yaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+        for line in each.lines if draws.sizes["draw"] == 1 else ():
+            line.set_marker("o")
     return figure
 
 
@@ -48,7 +53,7 @@ def ranks(result: Any, names: Sequence[str] | str | None = None) -> Figure:
     draws = _quantities(result, names, _RANKED_DRAWS)
     figure, axes = _panels(draws)
     few = draws.sizes["chain"] < 2 or draws.sizes["draw"] < _FEWEST_RANKED
-    varied = [name for name in axes if not few and np.ptp(draws[name].to_numpy()) > 0]
+    varied = [name for name in axes if not few and len(np.unique(draws[name])) > 1]
     for name in axes.keys() - varied:
         note = (
             "too few chains\nor draws to rank" if few else f"constant at {draws[name].to_numpy().flat[0]:g}"
@@ -85,7 +90,7 @@ def _quantities(result: Any, names: Sequence[str] | str | None, most_draws: int)
     groups = [tree[group] for group in ("sample_stats", "posterior") if group in tree.children]
     known = {str(name): values for group in groups for name, values in group.data_vars.items()}
     if names is None:
-        names = [name for name in DEFAULT_NAMES if name in known]
+        names = [name for name in DEFAULT_NAMES if name in known and known[name].ndim == 2]
     found = {}
     for name in [names] if isinstance(names, str) else names:
         if name not in known:

@@ -58,7 +58,9 @@ def write_comparison(
         ],
         tables=tables or {},
         traces={
-            name: chain_pictures(result, ranked=False)[0] for name, result in islice(results.items(), _TRACED)
+            name: image
+            for name, result in islice(results.items(), _TRACED)
+            for image in chain_pictures(result, ranked=False)
         },
         about=about,
     )

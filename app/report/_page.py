@@ -82,6 +82,8 @@ def picture(figure: Figure) -> str:
 
 
 def chain_pictures(result: Any, *, ranked: bool = True) -> list[str]:
-    """The traces and the ranks, which look the same whatever the user's matplotlib style is."""
+    """The traces and the ranks, which look the same in any matplotlib style. Restarts have none."""
+    if not len(result.diagnostics) or result.posterior["posterior"].sizes["draw"] < 2:
+        return []
     with style.context("default"):
         return [picture(plot(result)) for plot in ((traces, ranks) if ranked else (traces,))]

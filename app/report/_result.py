@@ -52,7 +52,7 @@ def write_report(
         objects=_objects(getattr(result, "objects", None), parts),
         matches=None if result.matches is None else result.matches.head(_ROWS),
         diagnostics=result.diagnostics.sort_values("converged", kind="stable").head(_ROWS),
-        chain_pictures=chain_pictures(result) if len(result.diagnostics) else [],
+        chain_pictures=chain_pictures(result),
     )
 
 

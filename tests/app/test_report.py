@@ -59,7 +59,7 @@ def test_loaded_result_without_times_saves_again(tmp_path):
     assert not [tag for tag, attributes in page.tags if "data-play" in attributes]
 
 
-@pytest.mark.parametrize(("videos", "rows", "scene_rows"), [(71, 260, 20), (1, 100_000, 100), (1, 30_000, 3)])
+@pytest.mark.parametrize(("videos", "rows", "scene_rows"), [(71, 260, 20), (1, 100_000, 100), (1, 6000, 1)])
 def test_large_results_give_small_pages(tmp_path, videos, rows, scene_rows):
     names = [f"person {number}" for number in range(300)]
     result = results.result(names, [f"e{number}" for number in range(videos)], rows, scene_rows)
