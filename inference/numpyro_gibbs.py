@@ -8,9 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
+from numpyro.distributions import Independent
 from numpyro.distributions.transforms import biject_to
 from numpyro.infer import NUTS, DiscreteHMCGibbs
 from numpyro.infer.mcmc import MCMCKernel
+from numpyro.primitives import Messenger
 
 from entscene.features.errors import InputError
 from entscene.inference.blocked import CROWDED, BlockedGibbs
@@ -37,6 +39,19 @@ class _Bound:
 class _Wrapped(NamedTuple):
     bound: _Bound
     problem: Problem
+
+
+class _Enumerable(Independent):
+    def enumerate_support(self, expand: bool = True) -> Any:
+        return self.base_dist.enumerate_support(expand)
+
+
+class _ListSupports(Messenger):
+    """NumPyro's discrete Gibbs asks each site for the values of one entry, which `to_event` hides."""
+
+    def process_message(self, msg: dict[str, Any]) -> None:
+        if isinstance(law := msg.get("fn"), Independent) and law.has_enumerate_support:
+            msg["fn"] = _Enumerable(law.base_dist, law.reinterpreted_batch_ndims)
 
 
 class NumPyroKernel(Kernel):
@@ -79,7 +94,8 @@ class NumPyroKernel(Kernel):
 
         def begin(key: Array, values: dict[str, Array]) -> Any:
             free = {name: biject_to(prior(name).support).inv(values[name]) for name in design.sampled}
-            return problem.bound.sampler.init(key, self.warmup, values | free, (design,), {})
+            with _ListSupports():
+                return problem.bound.sampler.init(key, self.warmup, values | free, (design,), {})
 
         try:
             # A key of plain integers, since a checkpoint stores the state's arrays as they are.
@@ -111,7 +127,7 @@ class NumPyroKernel(Kernel):
 
 def _runs_entscene_model(sampler: MCMCKernel) -> bool:
     """A kernel that names no model is taken on trust. NumPyro wraps some models in `partial`."""
-    model = getattr(sampler, "model", entscene_model)
+    model: Any = getattr(sampler, "model", entscene_model)
     while getattr(model, "args", None):
         model = model.args[0]
     return model is entscene_model
@@ -128,5 +144,6 @@ def _refuse_if_large(design: Design) -> None:
     if evaluations * numbers > MOST_WORK:
         raise InputError(
             f"This table is too large for the sampler numpyro: each sweep would evaluate the whole model "
-            f"{evaluations:,} times. Use fewer rows, lower the setting components, or choose the sampler blocked."
+            f"{evaluations:,} times. Use fewer rows, lower the setting components, "
+            "or choose the sampler blocked."
         )

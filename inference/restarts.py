@@ -77,7 +77,7 @@ def _spread(chains: Chains, name: str, n_unfinished: int) -> Diagnosis:
         | {"sd": ends.std(), "low": ends.min(), "high": ends.max()}
     )
     scenes, entities = (
-        " to ".join(dict.fromkeys(f"{table.loc[count, end]:.0f}" for end in ("low", "high")))
+        " to ".join(dict.fromkeys(f"{table[end][count]:.0f}" for end in ("low", "high")))
         for count in ("n_scenes", "n_entities")
     )
     verdict = (

@@ -42,7 +42,7 @@ _make_path = jax.jit(make_path)
 class StickyGibbs(Kernel):
     """The three numbers change only how quickly it mixes."""
 
-    move_rate: float = 0.25
+    move_rate: float = 0.5
     """The chance that a sweep has a round of split and merge moves."""
     margin: float = 25.0
     log_floor: float = -250.0

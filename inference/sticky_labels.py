@@ -6,6 +6,9 @@ either takes the cap as its weight or drops out. An item that is left one state 
 many dimensions that is nearly every item. The step is exact for any margin.
 """
 
+import math
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 from jax.ops import segment_sum
@@ -14,8 +17,23 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from entscene.inference.scenes import positions
 from entscene.inference.sticky_state import StickyProblem, StickyState
 from entscene.models.log_gamma import log_gamma
+from entscene.models.sticky_chain import choose
 
 _ROWS_AT_ONCE = 8
+_LANES, _SHORTEST_LANE = 8, 32
+
+
+class _Lanes(NamedTuple):
+    """Runs of doubtful items that are filtered side by side, so that a step is one matrix product."""
+
+    free: Bool[Array, " item"]
+    items: Int[Array, " item+1"]
+    """The doubtful items, and then an index out of bounds."""
+    first: Int[Array, " lane"]
+    end: Int[Array, " lane"]
+
+    def at(self, step: Array) -> Int[Array, " lane"]:
+        return self.items[jnp.where(self.first + step < self.end, self.first + step, -1)]
 
 
 def resample_states(
@@ -23,7 +41,7 @@ def resample_states(
 ) -> Int[Array, " item"]:
     """The filter raises transition probabilities to exp(log_floor), so that it cannot underflow, and a
     Metropolis-Hastings step on each stretch of doubtful items corrects for that."""
-    slice_key, transition_key, path_key, accept_key = jax.random.split(key, 4)
+    slice_key, lane_key, transition_key, path_key, accept_key = jax.random.split(key, 5)
     entity, slots = state.path.entity, jnp.arange(problem.n_slots, dtype=jnp.int32)
     log_likelihood = _log_likelihood(state, problem)
     own = jnp.take_along_axis(log_likelihood, entity[:, None], axis=1)[:, 0]
@@ -33,21 +51,20 @@ def resample_states(
     doubtful = problem.real_item & (problem.label < 0) & (rival >= level)
 
     def redraw() -> Array:
-        touched = doubtful | (problem.follows & jnp.roll(doubtful, 1))
-        left = (log_likelihood >= jnp.where(doubtful, level, jnp.inf)[:, None]).any(axis=0)
-        left = left.at[jnp.roll(entity, 1)].max(doubtful)
-        log_transition = draw_transitions(transition_key, state, problem, left)
+        lanes = _deal(lane_key, doubtful)
+        follows_free = problem.follows & jnp.roll(lanes.free, 1)
+        may_be_left = (log_likelihood >= jnp.where(lanes.free, level, jnp.inf)[:, None]).any(axis=0)
+        may_be_left = may_be_left.at[jnp.roll(entity, 1)].max(lanes.free)
+        log_transition = draw_transitions(transition_key, state, problem, may_be_left)
         floored = jnp.maximum(log_transition, log_floor)
-        proposed = _filter_and_sample(
-            path_key, entity, doubtful, log_likelihood, cap, level, floored, problem
-        )
+        proposed = _filter_and_sample(path_key, entity, lanes, log_likelihood, cap, level, floored, problem)
 
-        def excess(path: Array) -> Array:
+        def shortfall(path: Array) -> Array:
             step = log_transition[jnp.where(problem.follows, jnp.roll(path, 1), -1), path]
-            return jnp.where(touched, jnp.minimum(step - log_floor, 0), 0)
+            return jnp.where(lanes.free | follows_free, jnp.minimum(step - log_floor, 0), 0)
 
-        stretch = jnp.cumsum(doubtful & ~(problem.follows & jnp.roll(doubtful, 1)), dtype=jnp.int32) - 1
-        log_ratio = segment_sum(excess(proposed) - excess(entity), stretch, len(entity))
+        stretch = jnp.cumsum(lanes.free & ~follows_free, dtype=jnp.int32) - 1
+        log_ratio = segment_sum(shortfall(proposed) - shortfall(entity), stretch, len(entity))
         accepted = log_ratio + jax.random.exponential(accept_key, log_ratio.shape, jnp.float32) >= 0
         return jnp.where(accepted[stretch], proposed, entity)
 
@@ -81,39 +98,57 @@ def draw_transitions(
     return jnp.vstack([drawn, state.log_weight.astype(jnp.float32)])
 
 
+def _deal(key: PRNGKeyArray, doubtful: Bool[Array, " item"]) -> _Lanes:
+    """Cut the doubtful items into lanes, holding one item still at each cut. The cuts fall at random."""
+    count = doubtful.sum(dtype=jnp.int32)
+    length = jnp.maximum(_SHORTEST_LANE, -(-count // (_LANES - 1)))
+    cuts = length * jnp.arange(_LANES + 1, dtype=jnp.int32) - jax.random.randint(
+        key, (), 0, length, jnp.int32
+    )
+    items = positions(doubtful, len(doubtful) + 1)
+    free = doubtful.at[items[jnp.where(cuts < 0, -1, cuts)]].set(False, mode="drop")
+    return _Lanes(free, items, jnp.maximum(cuts[:-1] + 1, 0), jnp.minimum(cuts[1:], count))
+
+
 def _filter_and_sample(
     key: PRNGKeyArray,
     entity: Int[Array, " item"],
-    doubtful: Bool[Array, " item"],
+    lanes: _Lanes,
     log_likelihood: Float[Array, "item state"],
     cap: Float[Array, " item"],
     level: Float[Array, " item"],
     log_transition: Float[Array, "state+1 state"],
     problem: StickyProblem,
 ) -> Int[Array, " item"]:
-    items, count = positions(doubtful, len(entity)), doubtful.sum(dtype=jnp.int32)
-    transition = jnp.exp(log_transition.astype(float))
+    transition, n_steps = jnp.exp(log_transition.astype(float)), (lanes.end - lanes.first).max()
     source = jnp.where(problem.follows, jnp.roll(entity, 1), problem.n_slots)
-    continues, followed = problem.follows & jnp.roll(doubtful, 1), jnp.roll(problem.follows, -1)
+    continues, followed = problem.follows & jnp.roll(lanes.free, 1), jnp.roll(problem.follows, -1)
 
-    def forward(index: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+    def forward(step: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         table, predicted = carry
-        item = items[index]
-        row = table[item]
-        evidence = jnp.where(row >= level[item], jnp.exp(jnp.maximum(row - cap[item], 0)), 0)
-        filtered = jnp.where(continues[item], predicted, transition[source[item]]) * evidence
-        filtered /= filtered.sum()
+        item = lanes.at(step)
+        rows = table[item]
+        evidence = jnp.where(rows >= level[item, None], jnp.exp(jnp.maximum(rows - cap[item, None], 0)), 0)
+        filtered = jnp.where(continues[item, None], predicted, transition[source[item]]) * evidence
+        filtered /= filtered.sum(axis=1, keepdims=True)
         # Each row of likelihoods gives way to the filter's, so that there is one large array.
-        return table.at[item].set(jnp.log(filtered).astype(row.dtype)), filtered @ transition[:-1]
+        return table.at[item].set(_single_log(filtered), mode="drop"), filtered @ transition[:-1]
 
-    log_filtered = jax.lax.fori_loop(0, count, forward, (log_likelihood, transition[0]))[0]
+    log_filtered = jax.lax.fori_loop(0, n_steps, forward, (log_likelihood, transition[:_LANES]))[0]
     arrivals = log_transition[:-1].T
 
-    def backward(index: Array, path: Array) -> Array:
-        item = items[count - 1 - index]
-        logits = log_filtered[item] + jnp.where(followed[item], arrivals[path[item + 1]], 0)
+    def backward(count: Array, path: Array) -> Array:
+        item = lanes.at(n_steps - 1 - count)
+        logits = log_filtered[item] + jnp.where(followed[item, None], arrivals[path[item + 1]], 0)
+        noise = jax.random.uniform(jax.random.fold_in(key, count), (2, _LANES), jnp.float32)
         return path.at[item].set(
-            jax.random.categorical(jax.random.fold_in(key, item), logits).astype(path.dtype)
+            choose(noise, jnp.exp(logits - logits.max(axis=1, keepdims=True))), mode="drop"
         )
 
-    return jax.lax.fori_loop(0, count, backward, entity)
+    return jax.lax.fori_loop(0, n_steps, backward, entity)
+
+
+def _single_log(values: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """Single-precision logs of doubles, whose own logs XLA does not vectorise."""
+    mantissa, exponent = jnp.frexp(values)
+    return jnp.log(mantissa.astype(jnp.float32)) + exponent.astype(jnp.float32) * math.log(2)

@@ -61,9 +61,11 @@ def choose_constants(design: Design, kappa: float) -> dict[str, float]:
         noise_var = float(scatter + 0.1) / (len(group) - int(group.max()))
     linked = (design.predecessor >= 0) & (group >= 0) & (group[design.predecessor] >= 0)
     repeats = group == group[design.predecessor]
+    by_chance = float(((np.bincount(group[group >= 0]) / (group >= 0).sum()) ** 2).sum())
 
     def copy_rate(links: np.ndarray) -> float:
-        return float((repeats[links].sum() + 1) / (links.sum() + 2))
+        """The repeats beyond those that fresh draws would give."""
+        return max(0.0, 1 - float((~repeats[links]).sum() + 1) / (links.sum() * (1 - by_chance) + 2))
 
     return {
         "kappa": kappa,
