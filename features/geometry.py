@@ -8,6 +8,8 @@ SAMPLE = 2048
 """Estimates that compare all pairs use at most this many points, evenly spread."""
 _FEWEST_DIMS_TO_WHITEN = 16
 _SHRINKAGE = 0.5
+_ALIKE = 0.2
+_HOPS = 3
 _NEIGHBOUR_RANKS = np.array([1, 2, 3, 4, 6, 8, 12, 20, 32, 48])
 
 
@@ -40,7 +42,8 @@ def whiten(
     """Make an entity's scatter round, as the model takes it to be, and give every item one length.
 
     Faces vary most along a few directions (pose, light, blur), along which a round Gaussian would split
-    a person. Those directions are found as the scatter of each item about the items that resemble it.
+    a person. Those directions are found as the scatter of each item about the items that resemble it,
+    and those that resemble them in turn.
     """
     if features.shape[1] < _FEWEST_DIMS_TO_WHITEN or item.max() < _FEWEST_DIMS_TO_WHITEN:
         return features
@@ -55,9 +58,12 @@ def whiten(
     # Work in the span of the sample, which bounds the cost however wide the features are.
     basis = linalg.orth((sample - centre).T, rcond=1e-4)
     sample = (sample - centre) @ basis
-    scatter = sample - rarity[:, None] * (alike @ sample)
-    variances, directions = np.linalg.eigh(scatter.T @ scatter)
-    rounding = directions / np.sqrt(variances + _SHRINKAGE * variances.mean() + 1e-6 * len(sample))
+    smooth = sample
+    for _ in range(_HOPS):
+        smooth = rarity[:, None] * (alike @ smooth)
+    scatter = sample - smooth
+    variances, directions = np.linalg.eigh(scatter.T @ scatter / len(sample))
+    rounding = directions / np.sqrt(variances + _SHRINKAGE * variances.mean() + 1e-6)
     rounded = _unit(sample @ rounding)
     leading = np.linalg.eigh((rounded.T * rarity) @ rounded)[1][:, ::-1][:, :dimensions]
     if leading.shape[1] < min(dimensions, _FEWEST_DIMS_TO_WHITEN):
@@ -67,6 +73,17 @@ def whiten(
     return rows * np.float32(rows.shape[1] ** 0.5) / np.maximum(length, 0.1 * length.mean())[item]
 
 
+def typical_scatter(points: Float[np.ndarray, "point dim"]) -> float:
+    """The median variance, for each dimension, of a point about the points that resemble it."""
+    sample = points[spread_sample(len(points))].astype(float)
+    alike = _alike(sample)
+    count = alike.sum(axis=1)
+    if count.max() < 2:
+        return 0.0
+    squares = ((sample - alike @ sample / count[:, None]) ** 2).mean(axis=1)
+    return float(np.median((squares * count / (count - 1).clip(1))[count > 1]))
+
+
 def _unit(points: Float[np.ndarray, "point dim"]) -> Float[np.ndarray, "point dim"]:
     return points / np.linalg.norm(points, axis=1, keepdims=True).clip(1e-12)
 
@@ -74,7 +91,7 @@ def _unit(points: Float[np.ndarray, "point dim"]) -> Float[np.ndarray, "point di
 def _alike(points: Float[np.ndarray, "point dim"]) -> Float[np.ndarray, "point point"]:
     """1 for the pairs whose cosine is more than chance would give."""
     directions = _unit(points)
-    alike = directions @ directions.T > max(0.2, 2.3 / points.shape[1] ** 0.5)
+    alike = directions @ directions.T > max(_ALIKE, 2.3 / points.shape[1] ** 0.5)
     return (alike | np.eye(len(points), dtype=bool)).astype(float)
 
 

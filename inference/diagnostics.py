@@ -9,15 +9,19 @@ from jaxtyping import Bool, Float
 
 from entscene.inference.chains import Chains
 
-MAX_RHAT, MIN_ESS = 1.01, 400
-MAX_INDICATOR_RHAT = 1.1
+STRICT = (1.01, 400)
+"""The largest R-hat and the smallest bulk ESS where the entities are known."""
+LOOSE = (1.05, 100)
+"""The same where they are inferred from features; a clustering mixes far more slowly than boundaries."""
+_INDICATOR_RHAT, _INDICATOR_SHARE = 1.1, 0.98
 _FEWEST_DRAWS = 8
 
 
 @dataclass(frozen=True)
 class Diagnosis:
     table: pd.DataFrame
-    """One row a quantity: `mean`, `rhat`, `ess` (bulk), and whether it has `converged`."""
+    """One row a quantity: `mean`, `rhat`, `ess` (bulk), whether it has `converged`, and whether
+    it is `required` to for the run to count as converged."""
     converged: bool
     verdict: str
 
@@ -37,46 +41,63 @@ def rhat_and_ess(draws: Float[np.ndarray, "chain draw"]) -> tuple[float, float]:
         return float(rhat), float(array_stats.ess(draws, method="bulk"))
 
 
-def worst_indicator_rhat(indicators: Bool[np.ndarray, "chain draw indicator"]) -> float:
-    """The largest split R-hat among many indicators; for 0s and 1s it needs only each half's mean."""
+def indicator_rhats(indicators: Bool[np.ndarray, "chain draw indicator"]) -> Float[np.ndarray, " indicator"]:
+    """The split R-hat of many indicators; for 0s and 1s it needs only each half's mean."""
     half = indicators.shape[1] // 2
     if half < _FEWEST_DRAWS // 2:
-        return np.nan
+        return np.full(indicators.shape[2], np.nan)
     means = np.concatenate([indicators[:, :half].mean(axis=1), indicators[:, -half:].mean(axis=1)])
     within = (means * (1 - means)).mean(axis=0)
-    # The small addition lets pass an indicator whose probability every chain puts within a few points of 0 or 1.
-    return float(np.sqrt(1 + means.var(axis=0, ddof=1) / (within + 0.01)).max(initial=1))
+    # The addition lets pass an indicator that every chain puts within a few points of 0 or 1.
+    return np.sqrt(1 + means.var(axis=0, ddof=1) / (within + 0.01))
 
 
 def diagnose(chains: Chains) -> Diagnosis:
+    """Where entities are known, the counts and all hyperparameters must converge; where they are inferred,
+    the counts. So must nearly all boundary and co-assignment indicators. Whatever else is slow is named."""
+    inferred = chains.design.n_dims > 0
+    max_rhat, min_ess = LOOSE if inferred else STRICT
     rows = {}
     for name, draws in (chains.parameters | {"lp": chains.stats["lp"]}).items():
+        required = name in ("n_scenes", "n_entities") or not (inferred or name == "lp")
         for index in np.ndindex(draws.shape[2:]):
             rhat, ess = rhat_and_ess(draws[:, :, *index])
             label = f"{name}[{index[0]}]" if index and draws.shape[2] > 1 else name
-            rows[label] = (draws[:, :, *index].mean(), rhat, ess, rhat <= MAX_RHAT and ess >= MIN_ESS)
+            rows[label] = (
+                draws[:, :, *index].mean(),
+                rhat,
+                ess,
+                rhat <= max_rhat and ess >= min_ess,
+                required,
+            )
     for name in ("boundary", "same_entity"):
-        rhat = worst_indicator_rhat(getattr(chains, name))
-        rows[name] = (np.nan, rhat, np.nan, rhat <= MAX_INDICATOR_RHAT)
-    table = pd.DataFrame.from_dict(rows, orient="index", columns=["mean", "rhat", "ess", "converged"])
-    return Diagnosis(table, bool(table.converged.all()), _verdict(table, *chains.boundary.shape[:2]))
-
-
-def _verdict(table: pd.DataFrame, n_chains: int, n_draws: int) -> str:
+        nearly_all, worst = np.quantile(
+            indicator_rhats(getattr(chains, name)), [_INDICATOR_SHARE, 1], method="lower"
+        )
+        rows[name] = (np.nan, nearly_all, np.nan, nearly_all <= _INDICATOR_RHAT, True)
+        rows[f"worst {name}"] = (np.nan, worst, np.nan, worst <= _INDICATOR_RHAT, False)
+    table = pd.DataFrame.from_dict(
+        rows, orient="index", columns=["mean", "rhat", "ess", "converged", "required"]
+    )
+    converged = bool(table.converged[table.required].all())
+    n_chains, n_draws = chains.boundary.shape[:2]
     run = f"{n_chains} chain{'s' * (n_chains != 1)} of {n_draws} draws"
+    judged = "the counts of scenes and entities" if inferred else "counts and hyperparameters"
+    return Diagnosis(table, converged, _verdict(table, converged, run, judged))
+
+
+def _verdict(table: pd.DataFrame, converged: bool, run: str, judged: str) -> str:
     if table.rhat.isna().all():
         return f"NOT CONVERGED: {run} are too few to judge. Ask for more draws."
-    if table.converged.all():
-        scalars = table.dropna()
-        return f"Converged: {run}; R-hat at most {scalars.rhat.max():.3f}, bulk ESS at least {scalars.ess.min():.0f}."
-    slow = table[~table.converged].sort_values("rhat", ascending=False)
+    slow = table[~table.converged].sort_values(["required", "rhat"], ascending=False)
     names = [
-        f"{name} (R-hat {row.rhat:.2f}{'' if np.isnan(row.ess) else f', ESS {row.ess:.0f}'})"
+        f"{name} (R-hat {row.rhat:.3f}{'' if np.isnan(row.ess) else f', ESS {row.ess:.0f}'})"
         for name, row in slow.head(4).iterrows()
     ]
     more = f" and {len(slow) - 4} more" if len(slow) > 4 else ""
-    counts = table.loc[["n_scenes", "n_entities"]]
-    of_counts = ", ".join(
-        f"{name} R-hat {row.rhat:.2f}, ESS {row.ess:.0f}" for name, row in counts.iterrows()
-    )
-    return f"NOT CONVERGED after {run}. Mixing slowly: {', '.join(names)}{more}. The counts: {of_counts}."
+    mixing = f" Mixing slowly: {', '.join(names)}{more}." if names else ""
+    if not converged:
+        return f"NOT CONVERGED after {run}.{mixing}"
+    required = table[table.required].dropna()
+    figures = f"R-hat at most {required.rhat.max():.3f} and bulk ESS at least {required.ess.min():.0f}"
+    return f"Converged: {run}; {judged} have {figures}.{mixing}"

@@ -1,5 +1,7 @@
 """What the features say about runs of items, looks and entities, with their means integrated out."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
@@ -42,12 +44,14 @@ def spread(
     return jnp.zeros(n_groups, label.dtype).at[group].max(jnp.where(problem.real_item, label, 0))
 
 
-def random_partners(key: PRNGKeyArray, problem: Problem) -> tuple[Int[Array, " item"], Float[Array, " item"]]:
-    """For each item another, mostly a near one, and an exponential priority."""
-    near, anywhere, priority = jax.random.uniform(key, (3, len(problem.unit)), jnp.float32)
-    n_ranks = problem.neighbours.shape[1]
-    rank = (near * (n_ranks + 1)).astype(jnp.int32)
-    neighbour = problem.neighbours[jnp.arange(len(rank)), rank]
-    return jnp.where(rank < n_ranks, neighbour, (anywhere * problem.n_items).astype(jnp.int32)), -jnp.log(
-        priority
+def random_partners(
+    key: PRNGKeyArray, problem: Problem, far: Any = 0.1
+) -> tuple[Int[Array, " item"], Float[Array, " item"]]:
+    """For each item a near one, or with chance `far` any other; and an exponential priority."""
+    kind, which, priority = jax.random.uniform(key, (3, len(problem.unit)), jnp.float32)
+    rank = (which * problem.neighbours.shape[1]).astype(jnp.int32)
+    near, anywhere = (
+        problem.neighbours[jnp.arange(len(rank)), rank],
+        (which * problem.n_items).astype(jnp.int32),
     )
+    return jnp.where(kind < far, anywhere, near), -jnp.log(priority)

@@ -12,6 +12,8 @@ from entscene.inference.state import Hyper
 from entscene.models.entscene import prior
 
 _POINTS = 12
+_FARTHEST = 25.0
+"""No prior has mass beyond this, and differences of log-gammas there are mere rounding."""
 
 
 def lattice_walk(
@@ -30,7 +32,7 @@ def lattice_walk(
 
     def step(point: Array, given: tuple[Array, Array]) -> tuple[Array, None]:
         direction, uniform = given
-        spacing = 0.35 / jnp.sqrt(1 - uniform[0])  # now and then very wide, to come in from a poor start
+        spacing = 0.35 / jnp.sqrt(1.005 - uniform[0])  # now and then wide, to come in from a poor start
         steps = jnp.arange(_POINTS) - jnp.floor(uniform[1] * _POINTS)
         points = point + spacing * steps[:, None] * direction
         density = jax.vmap(log_density)(points)
@@ -70,7 +72,7 @@ def redraw_hyper(
 
     def log_density(point: Array) -> Array:
         proposed, log_prior = constrain(point)
-        return log_prior + log_likelihood(proposed)
+        return jnp.where((jnp.abs(point) < _FARTHEST).all(), log_prior + log_likelihood(proposed), -jnp.inf)
 
     movable = jnp.concatenate([jnp.ravel(is_free) for is_free in free])
     return constrain(lattice_walk(key, start, log_density, directions * movable))[0]

@@ -25,10 +25,10 @@ def log_joint(state: State, problem: Problem) -> Float[Array, ""]:
     hyper, scenes = state.hyper, current_scenes(state, problem)
     total = boundary_log_prob(hyper, youth(scene_age(state.boundary)), state, problem)
     total += flag_log_prob(hyper, flag_tallies(state, problem)) + _casts_and_draws(state, problem, scenes)
-    for name, value, fixed in zip(hyper._fields, hyper, problem.fixed, strict=True):
-        total += jnp.where(
-            jnp.isnan(fixed), prior(name).log_prob(jnp.where(jnp.isnan(fixed), value, 0.5)), 0
-        ).sum()
+    for name in hyper._fields:
+        sampled = jnp.isnan(getattr(problem.fixed, name))
+        value = jnp.where(sampled, getattr(hyper, name), 0.5)
+        total += jnp.where(sampled, prior(name).log_prob(value), 0).sum()
     if problem.has_features:
         total += normal_log_prob(state.entity_mean, problem.real_entity, hyper.entity_var, problem)
         total += feature_log_prob(hyper, squared_miss(state, problem), problem)

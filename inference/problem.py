@@ -139,14 +139,14 @@ def pad(values: np.ndarray, shape: int | tuple[int, ...], value: Any = 0, dtype:
 
 
 def padded_length(length: int) -> int:
-    """One shape for test cases, one for episodes, then steps that waste less the larger they are."""
+    """One shape for test cases, one for clips, one for episodes, then steps that waste less the larger they are."""
     if length <= 1024:
-        return _TINY if length <= _TINY else 1024
+        return next(size for size in (_TINY, 256, 1024) if length <= size)
     step = bucket(length) // (8 if length > 8192 else 2)
     return -(-length // step) * step
 
 
-def make_problem(design: Design, look_slots: int = 512) -> Problem:
+def make_problem(design: Design, look_slots: int = 256) -> Problem:
     length = padded_length(max(design.n_items, design.n_units))
     tiny = length == _TINY
     size = np.bincount(design.item)
@@ -156,7 +156,7 @@ def make_problem(design: Design, look_slots: int = 512) -> Problem:
     near, crowd = (
         neighbours(mean.astype(np.float32)) if design.n_dims else (np.zeros((0, 0), int), np.ones(0))
     )
-    n_dims = design.n_dims if tiny else -(-design.n_dims // 64) * 64
+    n_dims = design.n_dims if tiny else -(-design.n_dims // 16) * 16
     has_links = bool((design.predecessor >= 0).any()) or not design.n_dims
     filters = (has_links or not design.looks) and (design.looks or not design.all_named)
     n_pairs = bucket(len(design.overlaps), smallest=length)

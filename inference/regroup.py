@@ -20,7 +20,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from entscene.inference.scenes import positions
 
 _MERGE, _MOVE_ONE = 0.5, 0.3
-_BY_DISTANCE, _ALONE, _BY_COIN = 0.55, 0.35, 0.1
+_BY_DISTANCE, _ALONE, _BY_COIN = 0.75, 0.2, 0.05
 _NO_TICKET = 2**62
 
 
@@ -28,6 +28,13 @@ class Points(NamedTuple):
     mean: Float[Array, "point dim"]
     precision: Float[Array, " point"]
     """0 for padding."""
+
+
+class Prior(NamedTuple):
+    """Clusters' means are Normal(0, variance) in each of `n_dims` dimensions."""
+
+    variance: Any
+    n_dims: Any
 
 
 class Move(NamedTuple):
@@ -56,12 +63,11 @@ def pool(points: Points, labels: Int[Array, " point"], n_slots: int) -> Points:
     return Points(total / jnp.where(precision > 0, precision, 1)[:, None], precision)
 
 
-def gaussian_score(clusters: Points, prior_var: Any, n_dims: Any) -> Float[Array, " slot"]:
-    """Log marginal likelihoods with Normal(0, prior_var) means, less what no clustering changes."""
-    ratio = prior_var * clusters.precision
-    return (
-        clusters.precision * ratio / (1 + ratio) * (clusters.mean**2).sum(axis=1) - n_dims * jnp.log1p(ratio)
-    ) / 2
+def gaussian_score(clusters: Points, prior: Prior) -> Float[Array, " slot"]:
+    """Log marginal likelihoods, less what no clustering changes."""
+    ratio = prior.variance * clusters.precision
+    explained = clusters.precision * ratio / (1 + ratio) * (clusters.mean**2).sum(axis=1)
+    return (explained - prior.n_dims * jnp.log1p(ratio)) / 2
 
 
 def regroup(
@@ -69,6 +75,7 @@ def regroup(
     labels: Int[Array, " point"],
     parameters: Any,
     points: Points,
+    prior: Prior,
     usable: Bool[Array, " slot"],
     pair_up: PairUp,
     evaluate: Evaluate,
@@ -81,7 +88,7 @@ def regroup(
     """Run rounds of moves, and return the labels and the parameters.
 
     `labelled` says that the density is over labellings of the usable slots, as in a finite mixture;
-    otherwise it is over partitions. `refinements` k-means steps sharpen each split. `scored` is false
+    otherwise it is over partitions. `refinements` steps, at least one, sharpen each split. `scored` is false
     where `evaluate` gives whole ratios and no log densities, which saves scoring the present state.
     """
     n_slots = len(usable)
@@ -104,7 +111,7 @@ def regroup(
         else:
             spare = positions(empty, n_slots)
         move, pair, log_ratio = _propose(
-            deal_key, labels, points, first, partner[first], spare, empty.sum(), refinements
+            deal_key, labels, points, prior, first, partner[first], spare, empty.sum(), refinements
         )
 
         proposed, new_score, correction = evaluate(evaluate_key, move, parameters)
@@ -145,6 +152,7 @@ def _propose(
     key: PRNGKeyArray,
     labels: Array,
     points: Points,
+    prior: Prior,
     first: Array,
     second: Array,
     spare: Array,
@@ -165,10 +173,10 @@ def _propose(
     is_first, is_second = (anchor[pair] == jnp.arange(n_points) for anchor in (first, second))
     dealt = (pair < n_pairs) & ~is_first & ~is_second
 
-    noise = jax.random.uniform(key, (2 * n_pairs + n_points,), jnp.float32)
-    kind, manner, coin = jnp.split(noise, [n_pairs, 2 * n_pairs])
+    noise = jax.random.uniform(key, (3 * n_pairs + n_points,), jnp.float32)
+    kind, manner, launch, coin = jnp.split(noise, [n_pairs, 2 * n_pairs, 3 * n_pairs])
     merges, moves_one = served & ~together & (kind < _MERGE), ~together & (kind >= 1 - _MOVE_ONE)
-    logit = _logit_of_first_side(points, pair, first, second, is_first, dealt, refinements)
+    logit = _logit_of_first_side(points, prior, pair, first, second, launch < 0.5, refinements)
     by_distance, by_coin = manner < _BY_DISTANCE, manner >= 1 - _BY_COIN
     drawn = coin < jnp.where(by_distance[pair], jax.nn.sigmoid(logit), 0.5 * by_coin[pair])
     was = labels == other[pair]
@@ -191,21 +199,44 @@ def _propose(
 
 
 def _logit_of_first_side(
-    points: Points, pair: Array, first: Array, second: Array, is_first: Array, dealt: Array, refinements: int
+    points: Points,
+    prior: Prior,
+    pair: Int[Array, " point"],
+    first: Int[Array, " pair"],
+    second: Int[Array, " pair"],
+    starts_alone: Bool[Array, " pair"],
+    refinements: int,
 ) -> Float[Array, " point"]:
-    """Leans each point to the nearer anchor. It reads the claimed set, never how that is now divided."""
-    points = Points(points.mean.astype(jnp.float32), points.precision.astype(jnp.float32))
-
-    def lean(one: Array, two: Array) -> Array:
-        along = (points.mean * (one - two)[pair]).sum(axis=1) - ((one**2 - two**2).sum(axis=1) / 2)[pair]
-        return along * points.precision / 3
+    """Divide each claimed set between its anchors, or start with the first alone; then let every point
+    go where the others predict it best. This reads the claimed set, never how that is now divided."""
+    mean, precision = (each.astype(jnp.float32) for each in points)
+    prior_precision, n_dims = jnp.float32(1 / prior.variance), jnp.float32(prior.n_dims)
+    is_first, is_second = (anchor[pair] == jnp.arange(len(pair)) for anchor in (first, second))
+    squares, sides = (mean**2).sum(axis=1), jnp.arange(2)[:, None]
 
     def refine(_: Array, logit: Array) -> Array:
-        centres = pool(points, 2 * pair + jnp.where(dealt, logit > 0, is_first), 2 * len(first)).mean
-        return lean(centres[1::2], centres[::2])
+        side = (is_first | ((logit > 0) & ~is_second)).astype(jnp.int32)
+        part, parts = 2 * pair + side, 2 * pair + sides
+        total = segment_sum(precision[:, None] * mean, part, 2 * len(first))
+        weight, count = segment_sum(
+            jnp.stack([precision, jnp.ones_like(precision)], 1), part, 2 * len(first)
+        ).T
+        # Each point is left out of its own side.
+        own = (side == sides) * precision
+        along = jnp.stack([(total[each] * mean).sum(axis=1) for each in parts])
+        length = (total**2).sum(axis=1)[parts] - 2 * own * along + own**2 * squares
+        shrink = 1 / (weight[parts] - own + prior_precision)
+        miss = squares - 2 * shrink * (along - own * squares) + shrink**2 * length
+        variance = shrink + 1 / precision
+        fit = (
+            jnp.log(count[parts] - (side == sides) + 0.1) - (n_dims * jnp.log(variance) + miss / variance) / 2
+        )
+        return jnp.nan_to_num(fit[1] - fit[0])
 
-    logit = lean(points.mean[first], points.mean[second])
-    return jax.lax.fori_loop(0, refinements, refine, logit) if refinements else logit
+    one, two = mean[first], mean[second]
+    nearer = (mean * (one - two)[pair]).sum(axis=1) - ((one**2 - two**2).sum(axis=1) / 2)[pair]
+    # Tempered, since all points are dealt at once and each may be wrong about the others.
+    return 0.6 * jax.lax.fori_loop(0, refinements, refine, jnp.where(starts_alone[pair], -1, nearer))
 
 
 def _accept_in_turn(margin: Array, move: Move, n_empty: Array) -> Bool[Array, " pair"]:

@@ -20,7 +20,7 @@ _CERTAIN = 1e30
 _TYPICAL = {
     **{"kappa": 0.9, "gap_weight": 0.5, "duration_weight": 0.3, "context_weight": 0.01},
     **{"gamma": 5.0, "alpha_rate": 1.0, "beta": 5.0, "cast_size": 5.0},
-    **{"rho": 0.3, "rho_track": 0.7, "eps": 0.03, "look_concentration": 5.0, "look_variety": 3.0},
+    **{"rho": 0.3, "rho_track": 0.7, "eps": 0.03, "look_concentration": 15.0, "look_variety": 3.0},
     **{"entity_var": 0.5, "look_var": 0.5, "track_var": 0.1, "noise_var": 0.2},
 }
 

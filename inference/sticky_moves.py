@@ -6,7 +6,7 @@ from jax.ops import segment_sum
 from jax.scipy.special import gammaln
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from entscene.inference.regroup import Move, Points, gaussian_score, regroup
+from entscene.inference.regroup import Move, Points, Prior, gaussian_score, regroup
 from entscene.inference.sticky_state import Path, StickyProblem, StickyState, log_urn_weights, make_path
 from entscene.models.log_gamma import log_gamma
 
@@ -72,6 +72,7 @@ def split_and_merge(key: PRNGKeyArray, state: StickyState, problem: StickyProble
         entity,
         state.log_weight,
         points,
+        Prior(state.hyper["entity_var"], problem.real_dim.sum()),
         problem.real_state,
         pair_up,
         evaluate,
@@ -117,5 +118,5 @@ def _ways_in(path: Path, problem: StickyProblem) -> Float[Array, " state"]:
 def _of_states(state: StickyState, problem: StickyProblem) -> Float[Array, " state"]:
     path, hyper = state.path, state.hyper
     clusters = Points(path.total / path.size.clip(1)[:, None], path.size / hyper["noise_var"])
-    of_features = gaussian_score(clusters, hyper["entity_var"], problem.real_dim.sum())
+    of_features = gaussian_score(clusters, Prior(hyper["entity_var"], problem.real_dim.sum()))
     return of_features - gammaln(hyper["concentration"] + path.departures)

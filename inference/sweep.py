@@ -8,11 +8,12 @@ variables out, and leaves them stale until a later block redraws them.
     boundaries   labels, weights, look weights    boundary, cast                 shares, recalled
     rates        boundaries, copies               kappa and its weights, rho, eps
     looks        entities and their means         look, look weights, recalled   look offsets
+    alpha        labels, casts                    the scale of the weights       shares
     exposure     casts, weights                   exposure, empty_casts          shares
     entities     looks, recalled, exposure        entity, weights, cast_logit    casts, means, look weights
-    repertoires  recalled                         look hyperparameters and weights
     casts        exposure, weights                cast_logit and its prior, cast
     weights      exposure, casts                  gamma, alpha_rate, log_weight
+    repertoires  recalled                         look hyperparameters and weights
     means        labels                           all means, variances
     shares       exposure, casts, weights         log_share
 
@@ -20,10 +21,13 @@ From `boundaries` to `shares`, the casts of scenes with no fresh draw are integr
 """
 
 from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import groupby
 
 import jax
 from jaxtyping import PRNGKeyArray
 
+from entscene.inference.blocks.alpha import resample_alpha
 from entscene.inference.blocks.boundaries import resample_boundaries
 from entscene.inference.blocks.casts import resample_casts, resample_exposure
 from entscene.inference.blocks.entities import resample_entities
@@ -42,17 +46,30 @@ BLOCKS: Mapping[str, Block] = {
     "boundaries": resample_boundaries,
     "rates": resample_rates,
     "looks": resample_looks,
+    "alpha": resample_alpha,
     "exposure": resample_exposure,
     "entities": resample_entities,
-    "repertoires": resample_repertoires,
     "casts": resample_casts,
     "weights": resample_weights,
+    "repertoires": resample_repertoires,
     "means": resample_means,
     "shares": resample_shares,
 }
+REPEATED, REPEATS = ("alpha", "exposure", "entities", "casts", "weights"), 3
+"""These blocks are cheap and depend strongly on each other, so a sweep cycles through them several times."""
 
 
 def sweep(key: PRNGKeyArray, state: State, problem: Problem, blocks: Mapping[str, Block] = BLOCKS) -> State:
-    for block_key, block in zip(jax.random.split(key, len(blocks)), blocks.values(), strict=True):
-        state = block(block_key, state, problem)
+    keys = dict(zip(blocks, jax.random.split(key, len(blocks)), strict=True))
+
+    def run(names: list[str], count: int, state: State) -> State:
+        for name in names:
+            state = blocks[name](jax.random.fold_in(keys[name], count), state, problem)
+        return state
+
+    for repeated, group in groupby(blocks, REPEATED.__contains__):
+        names = list(group)
+        state = (
+            jax.lax.fori_loop(0, REPEATS, partial(run, names), state) if repeated else run(names, 0, state)
+        )
     return state

@@ -51,11 +51,15 @@ class Window(NamedTuple):
     head: Int[Array, " label"]
     tail: Int[Array, " label"]
 
-    def counts(self, first: Int[Array, " scene"], last: Int[Array, " scene"]) -> Float[Array, "scene label"]:
-        inside = (first[:, None] <= self.atom) & (self.atom <= last[:, None])
-        is_label = (self.labels[:, :, None] == jnp.arange(len(self.head))).any(axis=1)
-        outside = (first == 0)[:, None] * self.head + (last == len(self.start) - 1)[:, None] * self.tail
-        return inside.astype(jnp.float32) @ is_label.astype(jnp.float32) + outside
+    def drawn(self, last: Int[Array, " first"], n_entities: int) -> Bool[Array, "first entity"]:
+        """The entities that the scene from each first atom to its `last` draws."""
+        first = jnp.arange(len(last))[:, None]
+        inside = (first <= self.atom) & (self.atom <= last[:, None])
+        is_entity = self.labels[:, :1] == jnp.arange(n_entities)
+        outside = (first == 0) * self.head[:n_entities] + (last[:, None] == len(last) - 1) * self.tail[
+            :n_entities
+        ]
+        return inside.astype(jnp.float32) @ is_entity.astype(jnp.float32) + outside > 0
 
 
 class LabelTerms(NamedTuple):
@@ -130,7 +134,6 @@ def duration_terms(
 
 def label_terms(
     window: Window,
-    draws: Draws,
     weight: Float[Array, " entity"],
     log_if_drawn: Float[Array, "entity node"],
     state: State,
@@ -142,17 +145,25 @@ def label_terms(
     base = jnp.append(weight, concentration * state.look_weight) if has_looks else weight
     has_head, has_tail = atoms[:, None] == 0, atoms == n_atoms - 1
 
-    # How many like it each draw finds in a scene from each first atom, without the tail and with it.
     from_first = (window.atom >= atoms[:, None]) & (window.atom < n_atoms)
-    earlier_alike = (window.labels[:, None] == window.labels) & (place[:, None] < place)[..., None]
-    alike = jnp.tensordot(from_first.astype(jnp.float32), earlier_alike.astype(jnp.float32), 1)
-    alike += has_head[..., None] * window.head[window.labels]
-    alike = jnp.stack([alike, alike + window.tail[window.labels]])
-    terms = jnp.log(base[window.labels].astype(jnp.float32) + alike).sum(axis=-1)
+
+    def count_alike(label: Int[Array, " draw"]) -> Float[Array, "2 first draw"]:
+        """How many like it each draw finds in a scene from each first atom, without the tail and with it."""
+        earlier_alike = (label[:, None] == label) & (place[:, None] < place)
+        alike = (
+            from_first.astype(jnp.float32) @ earlier_alike.astype(jnp.float32) + has_head * window.head[label]
+        )
+        return alike + jnp.arange(2)[:, None, None] * window.tail[label]
+
+    alike = count_alike(entity)
+    urn = weight[entity].astype(jnp.float32) + alike
     if has_looks:
-        terms -= jnp.log(concentration.astype(jnp.float32) + alike[..., 0])
-    terms = jnp.where(from_first, terms, 0)
-    is_new = (from_first & (alike[..., 0] == 0)).astype(jnp.float32)
+        look = window.labels[:, 1]
+        urn *= (base[look].astype(jnp.float32) + count_alike(look)) / (
+            concentration.astype(jnp.float32) + alike
+        )
+    terms = jnp.where(from_first, jnp.log(urn), 0)
+    is_new = (from_first & (alike == 0)).astype(jnp.float32)
 
     up_to_last = (window.atom[:, None] <= atoms).astype(jnp.float32)
     log_urn = jnp.where(has_tail, terms[1].sum(axis=1, keepdims=True), terms[0] @ up_to_last)

@@ -1,7 +1,7 @@
 """What the model takes as given: a table's structure and observations, and one variant's settings."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,11 +10,12 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from entscene.features.errors import InputError
-from entscene.features.geometry import standardise, whiten
+from entscene.features.geometry import group_means, standardise, typical_scatter, whiten
 from entscene.features.tracklets import Tracklets, read_tracklets
 from entscene.models.settings import Settings, parse_settings
 
 DEFAULT_COMPONENTS = 64
+_LOOK_WIDENING, _WIDEST_LOOKS, _TRACK_SHARE = 3.0, 0.6, 0.2
 _SWITCH_DISTANCE = 1.6
 """A track is cut where successive rows are this far apart; two rows at random are 2 apart."""
 
@@ -39,7 +40,9 @@ class Design:
     """-1 where the entity is not observed."""
     features: Float[np.ndarray, "row dim"] | None = None
     together: Int[np.ndarray, " pair"] | None = None
-    context_names: tuple[str, ...] = field(default=())
+    context_names: tuple[str, ...] = ()
+    look_var: float | None = None
+    """The scatter of looks, as set from the features; it sets track_var too. If None, both are sampled."""
 
     def __post_init__(self) -> None:
         # Log-gammas of counts in the thousands need double precision.
@@ -92,6 +95,9 @@ class Design:
         """The hyperparameters that are not sampled: set by the user, or made neutral by a switch."""
         settings, linked = self.settings, self.predecessor >= 0
         n_context = self.covariates.shape[1] - 1
+        from_data = {}
+        if self.looks and self.look_var is not None:
+            from_data = {"look_var": self.look_var, "track_var": _TRACK_SHARE * self.look_var}
         unused = {
             "gap_weight": (0.0, not (settings.gaps and self.covariates[:, 0].any())),
             "context_weight": (0.0, not (settings.context and n_context)),
@@ -110,7 +116,9 @@ class Design:
             "noise_var": (1.0, not self.n_dims),
             "entity_var": (1.0, not self.n_dims),
         }
-        fixed = {**settings.fixed} | {name: value for name, (value, is_unused) in unused.items() if is_unused}
+        fixed = {**from_data, **settings.fixed} | {
+            name: value for name, (value, is_unused) in unused.items() if is_unused
+        }
         if "context_weight" in fixed:
             if np.size(fixed["context_weight"]) not in (1, n_context):
                 raise InputError(
@@ -166,7 +174,14 @@ def make_design(table: Any, model: str = "entscene", settings: Mapping[str, Any]
         features=features,
         together=np.ones(len(overlaps), int),
         context_names=rows.context_names,
+        look_var=None if features is None else _look_var(features, item),
     )
+
+
+def _look_var(features: Float[np.ndarray, "row dim"], item: Int[np.ndarray, " row"]) -> float:
+    """Wider than the typical scatter. Real looks have heavy tails, and under a variance that fits the
+    bulk of them, each odd pose of a lead becomes a person."""
+    return float(np.clip(_LOOK_WIDENING * typical_scatter(group_means(features, item)), 0.01, _WIDEST_LOOKS))
 
 
 def _components(rows: Tracklets, settings: Settings) -> int:

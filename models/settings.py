@@ -39,7 +39,7 @@ class Settings:
     shared_entities: bool = True
     components: int | None = None
     """The truncation K. If None, it is chosen from the data and raised when it fills."""
-    dimensions: int = 64
+    dimensions: int = 48
     """How many directions of the features `whiten` keeps."""
     fixed: Mapping[str, Any] = field(default_factory=dict)
     """Hyperparameters that are held at a value instead of being sampled."""

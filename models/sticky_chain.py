@@ -19,7 +19,10 @@ def sample_sticky_chain(
     """Draw a path. Step i keeps its state with weight `log_keep[i]`, or moves to k with `log_draw[i, k]`."""
     by_draw = log_draw + log_evidence
     scale = by_draw.max(axis=1, keepdims=True)
-    by_keep = jnp.minimum(log_keep[:, None] + log_evidence - scale, _LARGEST_EXPONENT)
+    by_keep = log_keep[:, None] + log_evidence - scale
+    # Weights that dwarf every draw are lowered together, so that they keep their ratios and cannot overflow.
+    excess = jnp.maximum(by_keep.max(axis=1, keepdims=True) - _LARGEST_EXPONENT, 0)
+    by_keep = jnp.minimum(by_keep, jnp.maximum(by_keep - excess, _LARGEST_EXPONENT / 2))
 
     def forward(previous: Array, weights: tuple[Array, Array]) -> tuple[Array, Array]:
         current = weights[0] + weights[1] * (previous / previous.sum())

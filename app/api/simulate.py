@@ -20,7 +20,7 @@ from entscene.models.settings import parse_settings
 LIKE_A_SITCOM = {
     **{"components": 16, "gamma": 24.0, "alpha_rate": 0.5, "cast_size": 4.0, "beta": 3.0},
     **{"kappa": 0.965, "gap_weight": 1.0, "duration_weight": 0.8, "rho": 0.2, "rho_track": 0.99, "eps": 0.01},
-    **{"look_concentration": 2.0, "look_variety": 6.0},
+    **{"look_concentration": 16.0, "look_variety": 6.0},
     **{"entity_var": 0.5, "look_var": 0.35, "track_var": 0.08, "noise_var": 0.07},
 }
 _TRACKLET_SECONDS = 0.4

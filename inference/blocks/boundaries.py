@@ -17,7 +17,6 @@ from entscene.inference.problem import Problem
 from entscene.inference.scenes import log_prob_unused
 from entscene.inference.state import State
 from entscene.inference.window_terms import (
-    Draws,
     Window,
     duration_terms,
     label_terms,
@@ -82,7 +81,7 @@ def resample_boundaries(
         old_starts = jnp.append(True, progress.boundary[window.start[1:]] & window.real[1:])
         video = problem.unit_video[scene_start]
         starts, cast, accepted = _propose(
-            proposal_key, window, prior, old_starts, progress.cast[window.start], video, tables, draws, state
+            proposal_key, window, prior, old_starts, progress.cast[window.start], video, tables, state
         )
         starts = jnp.where(accepted, starts, old_starts)
         return _Progress(
@@ -129,7 +128,6 @@ def _propose(
     old_cast: Bool[Array, "atom entity"],
     video: Int[Array, ""],
     tables: _Tables,
-    draws: Draws,
     state: State,
 ) -> tuple[Bool[Array, " atom"], Bool[Array, "atom entity"], Bool[Array, ""]]:
     """Draw boundaries, a node for each scene and its cast, all under the grid, and test the grid's error."""
@@ -139,7 +137,7 @@ def _propose(
         tables.weight[video],
         tables.log_if_drawn[video],
     )
-    terms = label_terms(window, draws, weight, log_if_drawn, state)
+    terms = label_terms(window, weight, log_if_drawn, state)
     grid = jax.tree.map(lambda each: each.astype(jnp.float32), tables.grid)
     by_node = (
         terms.by_node
@@ -159,7 +157,7 @@ def _propose(
     for_node, for_cast, for_test = jnp.split(noise, [len(grid.node), noise.shape[1] - 1], axis=1)
     last = last_atom(starts)
     node = jnp.argmax(by_node[atoms, last] - jnp.log(-jnp.log(for_node)), axis=1)
-    cast = (window.counts(atoms, last)[:, : len(weight)] > 0) | (for_cast < jnp.exp(log_if_drawn.T[node]))
+    cast = window.drawn(last, len(weight)) | (for_cast < jnp.exp(log_if_drawn.T[node]))
 
     n_draws = terms.n_draws[atoms, jnp.stack([last_atom(old_starts), last])].astype(float)
     errors = log_grid_error(tables.grid, (jnp.stack([old_cast, cast]) * weight).sum(axis=2), n_draws)

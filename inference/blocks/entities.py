@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from entscene.inference.blocks.labels import log_odds_if_same
 from entscene.inference.gaussians import blurred, look_points, random_partners, run_points, spread
 from entscene.inference.problem import Problem
-from entscene.inference.regroup import Move, gaussian_score, pool, regroup
+from entscene.inference.regroup import Move, Prior, gaussian_score, pool, regroup
 from entscene.inference.scenes import Scenes, cast_log_likelihood, current_scenes
 from entscene.inference.state import State
 from entscene.models.distributions import LogGamma, LogitBeta
@@ -27,7 +27,7 @@ class _Popularity(NamedTuple):
     log_prior_over_proposal: Float[Array, " entity"]
 
 
-def resample_entities(key: PRNGKeyArray, state: State, problem: Problem, rounds: int = 6) -> State:
+def resample_entities(key: PRNGKeyArray, state: State, problem: Problem, rounds: int = 7) -> State:
     """Regroup the pieces of entities: whole looks, or without looks, each fresh draw with its copies."""
     if not problem.has_features:
         return state
@@ -36,14 +36,15 @@ def resample_entities(key: PRNGKeyArray, state: State, problem: Problem, rounds:
         points, piece = blurred(look_points(state, problem), hyper.look_var), state.look
     else:
         points, piece = run_points(state, problem)
-    n_pieces = len(points.precision)
+    n_pieces, prior = len(points.precision), Prior(hyper.entity_var, problem.n_dims)
 
     def pair_up(key: PRNGKeyArray) -> tuple[Array, Array]:
-        partner, priority = random_partners(key, problem)
-        # Doubt lies with rare faces and outliers, so these go first.
-        priority = jnp.where(
-            problem.real_item & (piece[partner] != piece), priority * problem.crowd**2, jnp.inf
-        )
+        kind_key, partner_key = jax.random.split(key)
+        # Doubt lies with rare faces and outliers, so in most rounds these go first, with their neighbours.
+        doubtful = jax.random.uniform(kind_key) < 0.8
+        partner, priority = random_partners(partner_key, problem, far=jnp.where(doubtful, 0.1, 0.8))
+        priority *= jnp.where(doubtful, problem.crowd**2, 1)
+        priority = jnp.where(problem.real_item & (piece[partner] != piece), priority, jnp.inf)
         best = jax.ops.segment_min(priority, piece, n_pieces)
         return spread(jnp.where(priority == best[piece], piece[partner], 0), piece, n_pieces, problem), best
 
@@ -67,7 +68,7 @@ def resample_entities(key: PRNGKeyArray, state: State, problem: Problem, rounds:
         score = score.at[entity].add(jnp.where(misnamed, -jnp.inf, jnp.where(scenes.fresh, jnp.log(urn), 0)))
         one, two = entity[problem.overlaps.T]
         score = score.at[one].add((one == two) * log_odds_if_same(state, problem))
-        score += gaussian_score(pool(points, move.labels, n_slots), hyper.entity_var, problem.n_dims)
+        score += gaussian_score(pool(points, move.labels, n_slots), prior)
         return (
             new,
             score,
@@ -79,11 +80,12 @@ def resample_entities(key: PRNGKeyArray, state: State, problem: Problem, rounds:
         spread(state.entity, piece, n_pieces, problem),
         _Popularity(state.log_weight.T, state.cast_logit, jnp.zeros(n_slots)),
         points,
+        prior,
         problem.real_entity,
         pair_up,
         evaluate,
         rounds=rounds,
-        refinements=2 if problem.look_slots else 1,
+        refinements=3 if problem.look_slots else 1,
         labelled=True,
     )
     return state._replace(

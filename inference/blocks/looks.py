@@ -10,14 +10,14 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from entscene.inference.gaussians import random_partners, run_points, spread
 from entscene.inference.lattice import redraw_hyper
 from entscene.inference.problem import Problem
-from entscene.inference.regroup import Move, gaussian_score, pool, regroup
+from entscene.inference.regroup import Move, Prior, gaussian_score, pool, regroup
 from entscene.inference.scenes import Scenes, current_scenes
 from entscene.inference.state import Hyper, State
 from entscene.models.log_gamma import log_gamma
 from entscene.models.sequences import count_earlier
 
 
-def resample_looks(key: PRNGKeyArray, state: State, problem: Problem, rounds: int = 8) -> State:
+def resample_looks(key: PRNGKeyArray, state: State, problem: Problem, rounds: int = 7) -> State:
     """Split, merge and exchange each entity's looks, with their means integrated out; then redraw
     which items recalled their look from the repertoire."""
     if not problem.look_slots:
@@ -26,6 +26,7 @@ def resample_looks(key: PRNGKeyArray, state: State, problem: Problem, rounds: in
     hyper, n_slots, scenes = state.hyper, problem.look_slots, current_scenes(state, problem)
     points, run = run_points(state, problem)
     points = points._replace(mean=points.mean - state.entity_mean[state.entity])
+    prior = Prior(hyper.look_var, problem.n_dims)
 
     def pair_up(key: PRNGKeyArray) -> tuple[Array, Array]:
         partner, priority = random_partners(key, problem)
@@ -56,7 +57,7 @@ def resample_looks(key: PRNGKeyArray, state: State, problem: Problem, rounds: in
 
         urn = jnp.where(scenes.fresh, jnp.log(hyper.look_concentration * weight[move.labels] + earlier), 0)
         score = segment_sum(urn, move.labels, n_slots) + (n_scenes > 0) * jnp.log(hyper.look_variety)
-        score += gaussian_score(pool(points, move.labels, n_slots), hyper.look_var, problem.n_dims)
+        score += gaussian_score(pool(points, move.labels, n_slots), prior)
         return (
             (weight, n_scenes),
             score,
@@ -68,11 +69,12 @@ def resample_looks(key: PRNGKeyArray, state: State, problem: Problem, rounds: in
         state.look,
         (state.look_weight, jnp.zeros(n_slots)),
         points,
+        prior,
         jnp.ones(n_slots, bool),
         pair_up,
         evaluate,
         rounds=rounds,
-        refinements=0,
+        refinements=2,
         labelled=False,
     )
     look = look[run]
@@ -96,7 +98,7 @@ def resample_repertoires(key: PRNGKeyArray, state: State, problem: Problem) -> S
         problem.fixed,
         ("look_concentration", "look_variety"),
         lambda hyper: repertoire_log_prob(hyper, seen, recalls, scenes, state, problem),
-        jnp.diag(1.5 / jnp.sqrt(2.0 + n_events)),
+        jnp.diag(1.5 / jnp.sqrt(jnp.array([150.0, 2.0]) + n_events)),
     )
     return draw_look_weights(weight_key, state._replace(hyper=hyper), problem)
 

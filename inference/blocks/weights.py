@@ -44,17 +44,12 @@ def resample_weights(key: PRNGKeyArray, state: State, problem: Problem) -> State
     def log_likelihood(hyper: Hyper) -> Array:
         shape = hyper.gamma / problem.components
         rising = more_than @ jnp.log(shape + jnp.arange(n_items))
-        return (
-            rising
-            - ((shape + tables) * jnp.log1p(exposure / hyper.alpha_rate)).sum()
-            - tables.sum() * jnp.log(hyper.alpha_rate)
-        )
+        exposed = ((shape + tables) * jnp.log1p(exposure / hyper.alpha_rate)).sum()
+        return rising - exposed - tables.sum() * jnp.log(hyper.alpha_rate)
 
-    deviation = 1.5 / jnp.sqrt(2.0 + (tables > 0).sum())
-    directions = deviation * jnp.array([[1.0, 1.0], [1.0, 0.0], [0.0, 1.0]])
-    hyper = redraw_hyper(
-        hyper_key, state.hyper, problem.fixed, ("gamma", "alpha_rate"), log_likelihood, directions
-    )
+    directions = jnp.array([[1.0, 1.0], [0.0, 1.0]]) / jnp.sqrt(2.0 + (tables > 0).sum())
+    names = ("gamma", "alpha_rate")
+    hyper = redraw_hyper(hyper_key, state.hyper, problem.fixed, names, log_likelihood, directions)
     log_weight = LogGamma(hyper.gamma / problem.components + tables, hyper.alpha_rate + exposure).draw(
         weight_key
     )
