@@ -21,6 +21,7 @@ _ORDER = (
 )
 _EXTRA_OF_MODULE = {
     **dict.fromkeys(("av", "cv2", "flax", "huggingface_hub", "opentimelineio", "safetensors"), "video"),
+    "onnx": "video",
     **dict.fromkeys(("ultralytics", "onnxruntime", "torch"), "objects"),
     "distributed": "cluster",
 }

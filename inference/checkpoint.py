@@ -42,10 +42,13 @@ class Checkpoint:
             )
         self.fingerprint = digest.hexdigest()
 
+    def is_due(self) -> bool:
+        return time.monotonic() >= self.due
+
     def save_if_due(self, now: Progress) -> None:
-        began = time.monotonic()
-        if self.path is None or began < self.due:
+        if self.path is None or not self.is_due():
             return
+        began = time.monotonic()
         record = now.record
         counters = {name: getattr(now, name) for name in ("sweeps", "warm_until", "goal", "growth")}
         about = {
@@ -73,7 +76,8 @@ class Checkpoint:
         about = json.loads(str(arrays["about"]))
         if about["fingerprint"] != self.fingerprint:
             raise InputError(
-                f"{self.path} is from a run with other input, options or version. Repeat those, or leave out --resume."
+                f"{self.path} is from a run with other input, options or version. "
+                "Repeat those, or leave out --resume."
             )
         states = fresh.states
         for crowding in about["counters"]["growth"]:

@@ -83,7 +83,7 @@ def diagnose(chains: Chains) -> Diagnosis:
     n_chains, n_draws = chains.boundary.shape[:2]
     run = f"{n_chains} chain{'s' * (n_chains != 1)} of {n_draws} draws"
     judged = "the counts of scenes and entities" if inferred else "counts and hyperparameters"
-    return Diagnosis(table, converged, _verdict(table, converged, run, judged))
+    return Diagnosis(table, converged, _verdict(table, converged, run, judged) + _truncation(chains))
 
 
 def _verdict(table: pd.DataFrame, converged: bool, run: str, judged: str) -> str:
@@ -101,3 +101,12 @@ def _verdict(table: pd.DataFrame, converged: bool, run: str, judged: str) -> str
     required = table[table.required].dropna()
     figures = f"R-hat at most {required.rhat.max():.3f} and bulk ESS at least {required.ess.min():.0f}"
     return f"Converged: {run}; {judged} have {figures}.{mixing}"
+
+
+def _truncation(chains: Chains) -> str:
+    design = chains.design
+    if not design.n_dims or design.all_named or chains.parameters["n_entities"].max() < design.components:
+        return ""
+    return (
+        f" All {design.components} components were in use, so there may be more entities: raise components."
+    )

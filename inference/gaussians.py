@@ -1,7 +1,5 @@
 """What the features say about runs of items, looks and entities, with their means integrated out."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
@@ -45,13 +43,19 @@ def spread(
 
 
 def random_partners(
-    key: PRNGKeyArray, problem: Problem, far: Any = 0.1
+    key: PRNGKeyArray, problem: Problem, far: float
 ) -> tuple[Int[Array, " item"], Float[Array, " item"]]:
-    """For each item a near one, or with chance `far` any other; and an exponential priority."""
-    kind, which, priority = jax.random.uniform(key, (3, len(problem.unit)), jnp.float32)
+    """A partner and a priority for each item, whatever the labels are.
+
+    Doubt lies with rare faces and outliers, so in most rounds these go first, each with a neighbour. In the
+    others all items are equal, and a share `far` of them take any partner at all.
+    """
+    noise = jax.random.uniform(key, (3 * len(problem.unit) + 1,), jnp.float32)
+    (kind, which, priority), doubtful = noise[1:].reshape(3, -1), noise[0] < 0.7
     rank = (which * problem.neighbours.shape[1]).astype(jnp.int32)
     near, anywhere = (
         problem.neighbours[jnp.arange(len(rank)), rank],
         (which * problem.n_items).astype(jnp.int32),
     )
-    return jnp.where(kind < far, anywhere, near), -jnp.log(priority)
+    partner = jnp.where(kind < jnp.where(doubtful, 0.1, far), anywhere, near)
+    return partner, -jnp.log(priority) * jnp.where(doubtful, problem.crowd**2, 1)

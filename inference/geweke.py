@@ -59,7 +59,7 @@ def geweke_test(
     first = sites = jax.jit(jax.vmap(partial(simulate_sites, design=design)))(first_keys)
     for data_keys, sweep_keys in zip(keys[::2], keys[1::2], strict=True):
         sites, states, problems = prepare(data_keys, sites)
-        states = _sweep_each(kernel, sweep_keys, states, problems, sweeps)
+        states = sweep_each(kernel, sweep_keys, states, problems, sweeps)
         moved = jax.jit(jax.vmap(partial(to_sites, design=design)))(states)
         sites = sites | {name: value.astype(sites[name].dtype) for name, value in moved.items()}
 
@@ -77,7 +77,7 @@ def geweke_test(
 
 
 @partial(jax.jit, static_argnums=0)
-def _sweep_each(kernel: BlockedGibbs, keys: PRNGKeyArray, states: Any, problems: Any, sweeps: int) -> Any:
+def sweep_each(kernel: BlockedGibbs, keys: PRNGKeyArray, states: Any, problems: Any, sweeps: int) -> Any:
     def one(given: tuple[PRNGKeyArray, Any, Any]) -> Any:
         key, state, problem = given
         return jax.lax.fori_loop(

@@ -1,6 +1,7 @@
 """A design as the Gibbs blocks read it: padded to a few shapes, so that new data rarely compiles."""
 
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax
@@ -139,7 +140,7 @@ def pad(values: np.ndarray, shape: int | tuple[int, ...], value: Any = 0, dtype:
 
 
 def padded_length(length: int) -> int:
-    """One shape for test cases, one for clips, one for episodes, then steps that waste less the larger they are."""
+    """One shape each for test cases, clips and episodes; then steps that waste less as they grow."""
     if length <= 1024:
         return next(size for size in (_TINY, 256, 1024) if length <= size)
     step = bucket(length) // (8 if length > 8192 else 2)
@@ -202,10 +203,7 @@ def _batches(design: Design, length: int, n_pairs: int) -> Batches:
     items = design.chain_order[np.argsort(colour[design.chain_order], kind="stable")]
     edges_of_colours = np.append(0, np.cumsum(np.bincount(colour)))
     first_item = np.concatenate(
-        [
-            np.arange(low, high, LABEL_BATCH)
-            for low, high in zip(edges_of_colours, edges_of_colours[1:], strict=False)
-        ]
+        [np.arange(low, high, LABEL_BATCH) for low, high in pairwise(edges_of_colours)]
     )
     pairs = design.overlaps.reshape(-1, 2)
     both_ways = np.vstack([pairs, pairs[:, ::-1]]).astype(int)

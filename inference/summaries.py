@@ -1,7 +1,7 @@
 """The tables of a result: rows, scenes, entities and appearances."""
 
 from collections import Counter
-from itertools import count
+from itertools import count, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -166,7 +166,7 @@ def _appearances(timeline: pd.DataFrame) -> pd.DataFrame:
             zip([*rows.start, *rows.end], [-1] * len(names) + [1] * len(names), names * 2, strict=True)
         )
         on_screen: Counter[str] = Counter()
-        for (time, ends, name), (following, *_) in zip(events, events[1:], strict=False):
+        for (time, ends, name), (following, *_) in pairwise(events):
             on_screen[name] -= ends
             on_screen = +on_screen
             # Ends that differ by rounding alone would make slivers.

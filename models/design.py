@@ -103,7 +103,7 @@ class Design:
             "context_weight": (0.0, not (settings.context and n_context)),
             "duration_weight": (0.0, not settings.duration),
             "alpha_rate": (1.0, "alpha" in settings.fixed),
-            # Beta(cast_size / K, beta) is the Indian buffet's prior at beta = 1, and the paper's at cast_size = K.
+            # Beta(cast_size / K, beta) is the buffet's prior at beta = 1, and the paper's at cast_size = K.
             "beta": (1.0, settings.cast_prior or not settings.sparse),
             "cast_size": (float(self.components), not (settings.cast_prior and settings.sparse)),
             "rho": (0.0, not (linked & ~self.same_track).any()),

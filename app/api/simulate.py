@@ -42,7 +42,8 @@ def simulate(
     """
     if not (1 <= videos <= rows <= 1_000_000 and 1 <= dims <= 4096 and seed >= 0):
         raise InputError(
-            "Ask for 1 to 1,000,000 rows, at least one for each video, 1 to 4,096 dims and a seed of 0 or more."
+            "Ask for 1 to 1,000,000 rows, at least one for each video; 1 to 4,096 dims; "
+            "and a seed of 0 or more."
         )
     use_compilation_cache()
     typical = {

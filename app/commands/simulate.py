@@ -30,6 +30,5 @@ def main(args: argparse.Namespace) -> None:
             folder / "tracklets.npz",
         )
     n_scenes = len(table[["video", "true_scene"]].drop_duplicates())
-    print(
-        f"Rows: {len(table):,}. Scenes: {n_scenes:,}. Entities: {table.true_entity.nunique():,}. Saved in {args.out}"
-    )
+    counts = f"Rows: {len(table):,}. Scenes: {n_scenes:,}. Entities: {table.true_entity.nunique():,}."
+    print(f"{counts} Saved in {args.out}")

@@ -27,7 +27,7 @@ class _Popularity(NamedTuple):
     log_prior_over_proposal: Float[Array, " entity"]
 
 
-def resample_entities(key: PRNGKeyArray, state: State, problem: Problem, rounds: int = 7) -> State:
+def resample_entities(key: PRNGKeyArray, state: State, problem: Problem, rounds: int = 5) -> State:
     """Regroup the pieces of entities: whole looks, or without looks, each fresh draw with its copies."""
     if not problem.has_features:
         return state
@@ -39,11 +39,7 @@ def resample_entities(key: PRNGKeyArray, state: State, problem: Problem, rounds:
     n_pieces, prior = len(points.precision), Prior(hyper.entity_var, problem.n_dims)
 
     def pair_up(key: PRNGKeyArray) -> tuple[Array, Array]:
-        kind_key, partner_key = jax.random.split(key)
-        # Doubt lies with rare faces and outliers, so in most rounds these go first, with their neighbours.
-        doubtful = jax.random.uniform(kind_key) < 0.8
-        partner, priority = random_partners(partner_key, problem, far=jnp.where(doubtful, 0.1, 0.8))
-        priority *= jnp.where(doubtful, problem.crowd**2, 1)
+        partner, priority = random_partners(key, problem, far=0.7)
         priority = jnp.where(problem.real_item & (piece[partner] != piece), priority, jnp.inf)
         best = jax.ops.segment_min(priority, piece, n_pieces)
         return spread(jnp.where(priority == best[piece], piece[partner], 0), piece, n_pieces, problem), best
@@ -54,7 +50,7 @@ def resample_entities(key: PRNGKeyArray, state: State, problem: Problem, rounds:
         first_draw = scenes.fresh & (earlier == 0)
         resized = move.splits | move.merges
         renewed = jnp.zeros(n_slots, bool).at[move.other].set(resized, mode="drop")
-        new = _propose_popularity(key, old, renewed, entity, first_draw, scenes, state, problem)
+        new = _propose_popularity(key, old, renewed, entity, earlier, scenes, state, problem)
 
         weight = problem.weight(new.log_weight.T)
         urn = weight[problem.item_video, entity] + earlier
@@ -98,17 +94,18 @@ def _propose_popularity(
     old: _Popularity,
     renewed: Bool[Array, " entity"],
     entity: Int[Array, " item"],
-    first_draw: Bool[Array, " item"],
+    earlier: Int[Array, " item"],
     scenes: Scenes,
     state: State,
     problem: Problem,
 ) -> _Popularity:
     """Propose as if an entity were cast just where it is drawn. For an empty one that is the prior."""
-    hyper = state.hyper
-    tallies = first_draw[:, None] * jnp.stack([jnp.ones(len(entity)), state.exposure[scenes.of_item]], axis=1)
-    n_scenes, exposure = jnp.moveaxis(
-        jnp.zeros((*old.log_weight.shape, 2)).at[entity, problem.item_video].add(tallies), 2, 0
-    )
+    hyper, first_draw = state.hyper, scenes.fresh & (earlier == 0)
+    # Where weights are large nearly every draw opens a table, and where they are small only the first.
+    tables = scenes.fresh / (1 + hyper.alpha_rate * earlier)
+    tallies = jnp.stack([first_draw, tables, first_draw * state.exposure[scenes.of_item]], axis=1)
+    totals = jnp.zeros((*old.log_weight.shape, 3)).at[entity, problem.item_video].add(tallies)
+    n_scenes, n_tables, exposure = jnp.moveaxis(totals, 2, 0)
     scenes_of_video = segment_sum((state.exposure > 0).astype(float), problem.unit_video, problem.video_slots)
     missed = jnp.where(n_scenes > 0, scenes_of_video - n_scenes, 0).sum(axis=1)
 
@@ -118,7 +115,7 @@ def _propose_popularity(
         hyper.beta + state.empty_casts,
     )
     # Some of the scenes that never draw it will have had it in the cast.
-    proposed_shapes = (shape + n_scenes, successes + n_scenes.sum(axis=1), failures + missed / 2)
+    proposed_shapes = (shape + n_tables, successes + n_scenes.sum(axis=1), failures + missed / 2)
     draws = log_gamma(key, jnp.column_stack(proposed_shapes))
 
     cast_logit = jnp.where(renewed & problem.sparse, draws[:, -2] - draws[:, -1], old.cast_logit)

@@ -17,7 +17,7 @@ from entscene.models.log_gamma import log_gamma
 from entscene.models.sequences import count_earlier
 
 
-def resample_looks(key: PRNGKeyArray, state: State, problem: Problem, rounds: int = 7) -> State:
+def resample_looks(key: PRNGKeyArray, state: State, problem: Problem, rounds: int = 8) -> State:
     """Split, merge and exchange each entity's looks, with their means integrated out; then redraw
     which items recalled their look from the repertoire."""
     if not problem.look_slots:
@@ -29,7 +29,7 @@ def resample_looks(key: PRNGKeyArray, state: State, problem: Problem, rounds: in
     prior = Prior(hyper.look_var, problem.n_dims)
 
     def pair_up(key: PRNGKeyArray) -> tuple[Array, Array]:
-        partner, priority = random_partners(key, problem)
+        partner, priority = random_partners(key, problem, far=0.1)
         return run[partner], jnp.where(state.entity == state.entity[partner], priority, jnp.inf)
 
     def evaluate(

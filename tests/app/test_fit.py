@@ -1,0 +1,227 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import entscene
+from entscene.cli import main
+from entscene.inference import checkpoint, runner
+from entscene.inference.measures import adjusted_rand
+
+slow = pytest.mark.slow
+BRIEF = {"chains": 2, "warmup": 30, "draws": 40, "progress": False}
+CASTS = [("Ann", "=Bo"), ("Cy", "Di", "007"), ("Ann", "Eve")]
+
+
+@pytest.fixture(scope="module")
+def turns():
+    """Three scenes of 30 turns, with plainly different casts."""
+    rng = np.random.default_rng(0)
+    start = 2.0 * np.arange(90) + np.repeat([0, 20, 40], 30)
+    entity = np.concatenate([rng.choice(cast, 30) for cast in CASTS])
+    return pd.DataFrame(
+        {"start": start, "end": start + 1.5, "entity": entity, "true_scene": np.arange(90) // 30}
+    )
+
+
+@pytest.fixture(scope="module")
+def result(turns):
+    return entscene.fit(turns, keep_labels=5, progress=False)
+
+
+@pytest.fixture(scope="module")
+def episode():
+    return entscene.simulate(1200, seed=1)
+
+
+def test_it_runs_until_converged_and_finds_the_scenes(result, turns):
+    assert result.converged and result.run["verdict"].startswith("Converged")
+    required = result.diagnostics.query("required").dropna()
+    assert {"n_scenes", "kappa", "gamma", "alpha"} <= set(required.quantity)
+    assert required.rhat.max() <= 1.01 and required.ess.min() >= 400
+    assert result.tracklets.scene.tolist() == turns.true_scene.tolist()
+    assert [set(cast.split("; ")) for cast in result.scenes.cast] == [set(cast) for cast in CASTS]
+    assert (result.scenes.start_low <= result.scenes.start).all() and (
+        result.scenes.start <= result.scenes.start_high
+    ).all()
+    assert result.entities.set_index("entity").scenes.to_dict()["Ann"] == 2
+    assert result.entities.screen_time.sum() == pytest.approx(90 * 1.5)
+    assert (result.appearances.entities != result.appearances.entities.shift())[
+        result.appearances.scene.diff() == 0
+    ].all()
+
+
+def test_the_posterior_agrees_with_the_tables(result):
+    posterior = result.posterior.posterior
+    assert posterior.boundary.dims == ("chain", "draw", "candidate")
+    assert (posterior.n_scenes == 1 + posterior.boundary.sum("candidate")).all()
+    at_candidates = result.tracklets.boundary_prob[result.posterior.constant_data.candidate_row.values]
+    np.testing.assert_allclose(at_candidates, posterior.boundary.mean(("chain", "draw")))
+    assert result.posterior.labels.entity.shape == (4, 5, 90)
+
+
+@pytest.mark.filterwarnings(r"ignore:\s*ArviZ is undergoing")
+def test_a_saved_result_loads_whole_and_opens_in_arviz(result, tmp_path):
+    import arviz
+
+    result.save(tmp_path)
+    loaded = entscene.load(tmp_path)
+    for name in ("tracklets", "scenes", "entities", "appearances", "diagnostics"):
+        pd.testing.assert_frame_equal(getattr(loaded, name), getattr(result, name), check_dtype=False)
+    assert loaded.run == result.run and loaded.posterior.equals(result.posterior)
+    opened = arviz.from_netcdf(tmp_path / "posterior.nc")
+    assert {"n_scenes", "n_entities", "boundary", "kappa"} <= set(opened.posterior.data_vars)
+    assert np.isfinite(opened.sample_stats["lp"]).all()
+
+
+def test_only_the_seed_changes_the_result(turns):
+    first = entscene.fit(turns, **BRIEF)
+    shuffled = turns.sample(frac=1, random_state=0).assign(true_scene=0)
+    again = entscene.fit(shuffled, **BRIEF)
+    np.testing.assert_array_equal(
+        again.tracklets.boundary_prob, first.tracklets.boundary_prob[shuffled.index]
+    )
+    assert not entscene.fit(turns, seed=1, **BRIEF).posterior.posterior.kappa.equals(
+        first.posterior.posterior.kappa
+    )
+
+
+def test_the_command_says_when_chains_have_not_converged(turns, tmp_path, capsys):
+    turns.to_csv(tmp_path / "turns.csv", sep=";", decimal=",", index=False, encoding="utf-8-sig")
+    assert not main(
+        [
+            "fit",
+            str(tmp_path / "turns.csv"),
+            "--out",
+            str(tmp_path / "out"),
+            "--draws",
+            "20",
+            "--set",
+            "kappa=0.95",
+        ]
+    )
+    run = json.loads((tmp_path / "out" / "run.json").read_text())
+    assert "NOT CONVERGED" in capsys.readouterr().out and run["converged"] is False
+    assert (
+        run["settings"]["kappa"] == 0.95
+        and "kappa" not in entscene.load(tmp_path / "out").posterior.posterior
+    )
+
+
+@pytest.mark.parametrize(
+    "option", [["--set", "lokes=false"], ["--chains", "0"], ["--model", "x"], ["--sampler", "x"]]
+)
+def test_bad_options_exit_2_and_write_nothing(turns, tmp_path, option, capsys):
+    turns.to_csv(tmp_path / "turns.csv")
+    assert main(["fit", str(tmp_path / "turns.csv"), "--out", str(tmp_path / "out"), *option]) == 2
+    assert option[1].split("=")[0] in capsys.readouterr().err and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("stop_after", [2, 7])
+def test_a_resumed_run_gives_the_draws_of_an_unbroken_one(turns, tmp_path, monkeypatch, stop_after):
+    options = {"chains": 2, "max_draws": 200, "progress": False, "checkpoint": tmp_path / "checkpoint.npz"}
+    unbroken, advance, calls = entscene.fit(turns, **options), runner._Workers.advance, []
+
+    def interrupted(self, *args):
+        calls.append(args[1])
+        if len(calls) == stop_after:
+            raise KeyboardInterrupt
+        return advance(self, *args)
+
+    monkeypatch.setattr(checkpoint.Checkpoint, "is_due", lambda self: True)
+    monkeypatch.setattr(runner._Workers, "advance", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        entscene.fit(turns, **options)
+    with pytest.raises(entscene.InputError, match="other input"):
+        entscene.fit(turns, seed=1, resume=True, **options)
+    resumed = entscene.fit(turns, resume=True, **options)
+    assert calls[stop_after] == calls[stop_after - 1]
+    assert resumed.posterior.equals(unbroken.posterior) and resumed.tracklets.equals(unbroken.tracklets)
+
+
+@slow
+def test_resume_after_a_kill(turns, tmp_path):
+    turns.to_csv(tmp_path / "turns.csv")
+
+    def command(out):
+        return [
+            sys.executable,
+            "-m",
+            "entscene",
+            "fit",
+            tmp_path / "turns.csv",
+            "--out",
+            tmp_path / out,
+            "--draws",
+            "6000",
+        ]
+
+    with subprocess.Popen(command("broken")) as process:
+        while process.poll() is None and not (tmp_path / "broken" / "checkpoint.npz").exists():
+            time.sleep(0.1)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    subprocess.run([*command("broken"), "--resume"], check=True)
+    subprocess.run(command("whole"), check=True)
+    assert entscene.load(tmp_path / "broken").posterior.equals(entscene.load(tmp_path / "whole").posterior)
+    assert not (tmp_path / "broken" / "checkpoint.npz").exists()
+
+
+@pytest.mark.parametrize("init", ["auto", "one", "random"])
+def test_every_start_finds_the_simulated_persons(episode, init):
+    found = entscene.fit(episode, init=init, chains=1, warmup=150, draws=50, progress=False).tracklets
+    assert adjusted_rand(found.true_entity, found.entity) > 0.95
+
+
+def test_a_few_names_name_the_clusters(episode):
+    leads = episode.true_entity.value_counts().index[:2]
+    named = episode.assign(
+        entity=episode.true_entity.where(episode.true_entity.isin(leads) & ~episode.true_entity.duplicated())
+    )
+    result = entscene.fit(named, **BRIEF)
+    is_lead = episode.true_entity.isin(leads)
+    assert (result.tracklets.entity == episode.true_entity)[is_lead].mean() > 0.97
+    assert result.tracklets.entity[~is_lead].str.startswith("entity_").mean() > 0.97
+    assert (result.tracklets.entity[result.entities.typical_row].to_numpy() == result.entities.entity).all()
+
+
+@slow
+@pytest.mark.parametrize(
+    "table",
+    [
+        pd.DataFrame({"entity": ["Ann"]}),
+        pd.DataFrame({"entity": ["Ann"] * 12}),
+        np.ones((1, 3)),
+        np.ones((12, 3)),
+        np.column_stack([np.ones(40), np.random.default_rng(0).normal(size=(40, 32))]),
+    ],
+    ids=["one row", "one person", "one row of features", "constant features", "one person's features"],
+)
+def test_the_smallest_inputs_are_valid(table, tmp_path):
+    result = entscene.fit(table, **BRIEF)
+    result.save(tmp_path)
+    assert len(result.entities) == 1 and len(entscene.load(tmp_path).tracklets) == len(table)
+    assert np.isfinite(result.posterior.sample_stats.lp).all()
+
+
+@slow
+@pytest.mark.parametrize(("n_persons", "dims"), [(3, 2), (8, 16), (30, 64), (70, 512)])
+def test_tight_clusters_are_persons_and_the_truncation_makes_room(n_persons, dims):
+    rng = np.random.default_rng(0)
+    person = np.concatenate([rng.permutation(n_persons) for _ in range(240 // n_persons)])
+    means = rng.normal(size=(n_persons, dims)) if dims > 2 else np.eye(3)[:, :2] * 3
+    result = entscene.fit(
+        means[person] + 0.15 * rng.normal(size=(len(person), dims)), init="one", **BRIEF | {"warmup": 100}
+    )
+    assert adjusted_rand(person, result.tracklets.entity) > 0.95
+    assert result.run["settings"]["components"] > n_persons / 0.8
+
+
+@slow
+def test_a_truncation_set_by_hand_never_binds_silently(episode):
+    assert "components" in entscene.fit(episode, settings={"components": 3}, **BRIEF).run["verdict"]
