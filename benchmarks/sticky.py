@@ -90,15 +90,13 @@ def recovery():
                 "progress": False,
             }
             entity = entscene.fit(points, "sticky-hdp-hmm", **options).tracklets.entity
-            found.append((entity.nunique() == 12, (pd.crosstab(entity, states) > 0).sum(axis=None) == 12))
-        yield {"init": init} | dict(
-            zip(["seeds with 12 states", "with no point wrong"], np.sum(found, axis=0), strict=True)
-        )
+            found.append(entity.nunique() == 12 == (pd.crosstab(entity, states) > 0).sum(axis=None))
+        yield {"init": init, "seeds of 10 with exactly the 12 states": sum(found)}
 
 
 def accuracy():
-    cases = [("other/mocap6.npz", {}), ("other/mocap6.npz", {"components": 20})]
-    cases += [("episodes/bbt_s01e02.npz", {}), ("episodes/bbt_s01e02.npz", {"noise_var": 0.28})]
+    cases = [("other/mocap6.npz", {"components": 12}), ("other/mocap6.npz", {"components": 20})]
+    cases += [("other/mocap6.npz", {"components": 64})]
     for name, settings in cases:
         options = {"chains": 2, "warmup": 300, "draws": 200, "progress": False}
         result = entscene.fit(DATA / name, "sticky-hdp-hmm", settings=settings, **options)

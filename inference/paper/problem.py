@@ -72,7 +72,8 @@ def choose_constants(design: Design, kappa: float) -> dict[str, float]:
         "rho": copy_rate(linked & ~design.same_track),
         "rho_track": copy_rate(linked & design.same_track),
         "alpha": 0.003,
-        "gamma": 1.0,
+        # Where all rows are alike, nothing else would stop the rule from opening copies of one component.
+        "gamma": 1.0 if by_chance < 1 else 1e-6,
         "noise_var": noise_var,
         "entity_var": max(1 - given.get("noise_var", noise_var), 0.1),
     } | given

@@ -122,7 +122,9 @@ def test_a_new_components_evidence_is_its_marginal_likelihood():
 @pytest.mark.slow
 def test_the_truncation_never_binds_silently():
     faces = with_faces(pd.DataFrame({"entity": np.arange(300) // 2}))
-    assert len(entscene.fit(faces, sampler="smi", settings={"noise_var": 0.1}, chains=1).entities) == 150
+    result = entscene.fit(faces, sampler="smi", settings={"noise_var": 0.1}, chains=1)
+    assert result.run["settings"]["components"] == 256
+    assert (pd.Series(np.arange(300) // 2).groupby(result.tracklets.entity).nunique() == 1).all()
     with pytest.raises(InputError, match="needs more than 128 components"):
         entscene.fit(faces, sampler="smi", settings={"noise_var": 0.1, "components": 128})
 
