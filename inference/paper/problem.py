@@ -65,7 +65,7 @@ def choose_constants(design: Design, kappa: float) -> dict[str, float]:
 
     def copy_rate(links: np.ndarray) -> float:
         """The repeats beyond those that fresh draws would give."""
-        return max(0.0, 1 - float((~repeats[links]).sum() + 1) / (links.sum() * (1 - by_chance) + 2))
+        return max(0.0, 1 - float(((~repeats[links]).sum() + 1) / (links.sum() * (1 - by_chance) + 2)))
 
     return {
         "kappa": kappa,
