@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Int
 
 from entscene.api.extract import Extraction
-from entscene.api.lsu import CONTEXTS
 from entscene.features.shot_table import DESCRIPTORS, Shots
 from entscene.features.video.images import from_jpeg
 from entscene.inference.chains import Chains
@@ -16,7 +16,7 @@ from entscene.inference.estimates import best_boundaries, start_intervals
 from entscene.inference.joining import carry_evidence, join_draws
 from entscene.inference.summaries import SEPARATOR
 from entscene.models.story.grouping import embed, find_places
-from entscene.models.story.posterior import draw_starts, segment
+from entscene.models.story.posterior import Segmentation, draw_starts, segment
 
 DRAWS = 2000
 SCENE = ["video", "scene"]
@@ -58,25 +58,19 @@ class Segmenter:
     starts: Bool[np.ndarray, " shot"] = field(init=False)
 
     def evidence(self) -> pd.DataFrame:
-        """The `context_*` columns of each shot with faces."""
-        evidence = pd.DataFrame(0.0, self.face_shots, list(CONTEXTS))
-        for rows, units in self._videos():
-            for name in CONTEXTS:
-                factors = self.shots[name].to_numpy()[rows]
-                evidence.loc[self.face_shots[units], name] = carry_evidence(
-                    factors, self.face_shots[units] - rows[0]
-                )
-        return evidence
+        """For each shot with faces, the log Bayes factor of place, and what objects add to it."""
+        parts, by_place = [], self.shots["context_place"].to_numpy()
+        for rows, units, story in self._videos:
+            face_shots = self.face_shots[units] - rows[0]
+            place, both = (carry_evidence(each, face_shots) for each in (by_place[rows], story.log_factor))
+            parts.append(np.column_stack([place, both - place]))
+        return pd.DataFrame(np.vstack(parts), self.face_shots, ["context_place", "context_objects"])
 
     def settle(self, faces: Bool[np.ndarray, "draw unit"]) -> None:
         """Join draws of the model of faces with draws of the story units, and choose one list of scenes."""
         rng, faces = np.random.default_rng(self.seed), faces[np.arange(DRAWS) * len(faces) // DRAWS]
-        frames = (self.shots["last_frame"] - self.shots["first_frame"] + 1).to_numpy(float)
         joined = []
-        for rows, units in self._videos():
-            story = segment(
-                {name: block[rows] for name, block in self.described.blocks.items()}, frames[rows]
-            )
+        for rows, units, story in self._videos:
             drawn = draw_starts(rng, story.scene_probs, DRAWS)
             # Where nothing tells the shots apart, a cut would rest on the prior alone.
             drawn[:, 1:] &= story.log_factor.any()
@@ -84,7 +78,7 @@ class Segmenter:
             joined.append(join_draws(rng, drawn, story.boundary_prob, faces[:, units], face_shots))
         self.draws = np.hstack(joined)
         opens_video = ~self.shots["video"].duplicated().to_numpy()
-        self.starts = best_boundaries(self.draws, np.ones(len(frames)), opens_video)
+        self.starts = best_boundaries(self.draws, np.ones(len(self.shots)), opens_video)
 
     def __call__(self, chains: Chains) -> Bool[np.ndarray, " unit"]:
         """Settle the scenes, and say which shots with faces are the first such of their scene."""
@@ -137,10 +131,16 @@ class Segmenter:
         first = [*SCENE, "start", "end", "cast", *scenes.filter(like="place"), "objects"]
         return scenes[[*first, *scenes.columns.drop(first)]]
 
-    def _videos(self) -> list[tuple[Int[np.ndarray, " shot"], slice]]:
-        """Each video's shots, and its part of `face_shots`."""
+    @cached_property
+    def _videos(self) -> list[tuple[Int[np.ndarray, " shot"], slice, Segmentation]]:
+        """Each video's shots, its part of `face_shots`, and its posterior of story units."""
+        frames = (self.shots["last_frame"] - self.shots["first_frame"] + 1).to_numpy(float)
         return [
-            (rows, slice(*np.searchsorted(self.face_shots, (rows[0], rows[-1] + 1))))
+            (
+                rows,
+                slice(*np.searchsorted(self.face_shots, (rows[0], rows[-1] + 1))),
+                segment({name: block[rows] for name, block in self.described.blocks.items()}, frames[rows]),
+            )
             for rows in self.described.videos
         ]
 

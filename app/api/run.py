@@ -33,8 +33,8 @@ from entscene.inference.runner import Schedule
 from entscene.inference.samplers import make_kernel
 from entscene.models.settings import parse_settings
 
-CONTEXT_WEIGHT = (0.5, 1.0)
-"""Of `context_objects` and `context_place`. Both are log Bayes factors, but objects partly repeat place."""
+CONTEXT_WEIGHT = (1.0, 1.0)
+"""Of `context_objects` and `context_place`. Their sum is the log Bayes factor of both together."""
 _SHOT = ["video", "shot"]
 _OBJECT_COLUMNS = (
     *("object", "label", "place", "video", "first_shot", "last_shot", "first_frame", "last_frame"),
