@@ -68,7 +68,8 @@ def match_scenes(
     shared = [sorted(estimate.names[list(members[i] & members[j])]) for i, j in zip(one, other, strict=True)]
     where = {"video": names[video[one]], "scene": number[one]}
     where |= {"other_video": names[video[other]], "other_scene": number[other]}
-    return pd.DataFrame(where).join(pairs).assign(shared=[SEPARATOR.join(each) or None for each in shared])
+    text = pd.Series([SEPARATOR.join(each) for each in shared], dtype="str")
+    return pd.DataFrame(where).join(pairs).assign(shared=text.mask(text == ""))
 
 
 def _casts(

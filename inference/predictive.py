@@ -113,7 +113,9 @@ def _components(design: Design, sites: Sites, scene_of_unit: Int[np.ndarray, " u
         )
 
     # Without looks, an entity is its own only look, at no distance from it.
-    _, first, look = np.unique(sites.get("look", entity), return_index=True, return_inverse=True)
+    _, first, look = np.unique(
+        sites["look" if design.looks else "entity"], return_index=True, return_inverse=True
+    )
     owner, size, look_var = entity[first], np.bincount(design.item), sites["look_var"]
     each = size / (sites["noise_var"] + NOISE_FLOOR + size * sites["track_var"])
     precision = np.bincount(look, each)

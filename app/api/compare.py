@@ -17,9 +17,10 @@ from entscene.features.errors import InputError
 from entscene.features.tracklets import Tracklets, read_tracklets
 from entscene.features.writing import staged
 from entscene.inference.diagnostics import rhat_and_ess
-from entscene.inference.paper.algorithms import PaperKernel
+from entscene.inference.paper.algorithms import MergeInference, PaperKernel
 from entscene.inference.runner import Schedule
 from entscene.inference.samplers import choose_sampler, make_kernel
+from entscene.models.design import Design
 
 DEFAULT_SAMPLERS = ("blocked", "mi-bgs", "spmi", "smi")
 _REFERENCE = "reference"
@@ -89,18 +90,20 @@ def compare(
     """Fit one table with each sampler, and once more with `blocked` from another seed, as the reference.
 
     `samplers` holds names and kernels; a mapping names them itself. The model is `paper` if any of the
-    paper's samplers takes part, and `entscene` if none does. Each fit is a job that `executor` may run.
-    The other arguments are those of `fit`.
+    paper's samplers takes part, and `entscene` if none does; their variances then hold for all. Each fit
+    is a job that `executor` may run. The other arguments are those of `fit`.
     """
     schedule = Schedule(chains, warmup, draws, max_draws, seed, init)
     named = _named(samplers)
     rows = read_tracklets(table, unknown=unknown, columns=columns)
-    if model is None:
-        model = (
-            "paper" if any(isinstance(make_kernel(s), PaperKernel) for s in named.values()) else "entscene"
-        )
+    with_paper = any(isinstance(make_kernel(sampler), PaperKernel) for sampler in named.values())
+    model = model or ("paper" if with_paper else "entscene")
     for sampler in named.values():
-        choose_sampler(rows, model, sampler, settings)  # so that a bad choice is refused before any runs
+        # Planning refuses a bad choice before any sampler has run.
+        kernel, design, _ = choose_sampler(rows, model, sampler, settings)
+        kernel.plan(design)
+    variances = paper_variances(design) if with_paper else {}
+    settings = variances | dict(settings or {})
 
     jobs = {name: (rows, model, sampler, settings, schedule) for name, sampler in named.items()}
     jobs[_REFERENCE] = (rows, model, "blocked", settings, replace(schedule, seed=seed ^ 2**62, init="auto"))
@@ -116,8 +119,14 @@ def compare(
         for name, result in results.items()
     ]
     run = _study.describe(next(iter(results.values())), results)
-    run |= {"reference": reference.run["verdict"], "notes": _notes(results, reference, executor)}
+    run |= {"reference": reference.run["verdict"], "notes": _notes(results, reference, variances, executor)}
     return Comparison(pd.DataFrame(lines).astype({"converged": "boolean"}), boundaries, results, run)
+
+
+def paper_variances(design: Design) -> dict[str, float]:
+    """The variances that the paper's samplers would hold fixed on this design."""
+    constants = MergeInference().plan(design).settings.fixed
+    return {name: float(constants[name]) for name in ("noise_var", "entity_var") if design.n_dims}
 
 
 def _named(samplers: Sequence[Any] | Mapping[str, Any] | str) -> dict[str, Any]:
@@ -178,7 +187,9 @@ def _distance(probability: pd.Series, reference: pd.Series) -> dict[str, float]:
     }
 
 
-def _notes(results: Mapping[str, Result], reference: Result, executor: Any) -> list[str]:
+def _notes(
+    results: Mapping[str, Result], reference: Result, variances: Mapping[str, float], executor: Any
+) -> list[str]:
     notes = [
         "Distances are from an independent run of blocked, so even an exact sampler shows Monte Carlo error."
     ]
@@ -188,6 +199,9 @@ def _notes(results: Mapping[str, Result], reference: Result, executor: Any) -> l
         notes.append(
             f"Approximate, with no R-hat or ESS: {', '.join(restarted)}. Accuracy is a mean over restarts."
         )
+    if variances:
+        held = " and ".join(f"{name} at {value:.3g}" for name, value in variances.items())
+        notes.append(f"The paper's samplers take the variances as given, so all hold {held}.")
     if executor is not None:
         notes.append("Jobs may have run at once or on different machines, so their timings are not alike.")
     return notes

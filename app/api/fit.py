@@ -93,7 +93,7 @@ def make_result(
     clustering: Clustering | None = None,
 ) -> Result:
     design = run.chains.design
-    settings = asdict(design.settings) | {"components": design.components}
+    settings: dict[str, Any] = asdict(design.settings) | {"components": design.components}
     fixed = settings.pop("fixed")
     about = {
         "format_version": FORMAT_VERSION,

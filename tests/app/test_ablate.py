@@ -50,6 +50,7 @@ def test_only_variants_that_predict_the_same_features_are_comparable():
     np.testing.assert_array_equal(rows_as_items.features, base.features)
 
 
+@pytest.mark.slow
 def test_videos_fitted_apart_are_scored_one_by_one():
     table = pd.concat([TABLE, dialogue(["ab", "cd"], video="finale", seed=1)])
     one_shape = {"settings": {"shared_entities": False}, "grid": {"duration": [True, False]}}

@@ -49,6 +49,15 @@ def test_a_users_block_that_never_moves_is_shown_up():
     assert table.boundary_distance["stuck"] > 3 * table.boundary_distance["ours"]
 
 
+@pytest.mark.slow
+def test_all_share_the_variances_of_the_papers_samplers():
+    table = entscene.simulate(200, dims=8)
+    blocked, smi = entscene.compare(table, ["blocked", "smi"], **QUICK).results.values()
+    alone = entscene.fit(table, sampler="smi", **QUICK)
+    assert blocked.run["settings"]["noise_var"] == alone.run["settings"]["noise_var"]
+    pd.testing.assert_frame_equal(smi.scenes, alone.scenes)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -56,6 +65,7 @@ def test_a_users_block_that_never_moves_is_shown_up():
         ({"samplers": []}, "list of samplers"),
         ({"model": "entscene"}, "mi-bgs"),
         ({"settings": {"look": False}}, "Did you mean looks"),
+        ({"settings": {"sparse": False}}, "no use for sparse"),
         ({"executor": 4}, "executor must be"),
     ],
 )
