@@ -3,15 +3,13 @@
 python benchmarks/sticky.py [sweeps] [recovery] [accuracy]
 """
 
-import os
 import sys
-import time
-from pathlib import Path
 
 import jax
 import numpy as np
 import pandas as pd
 from dynamax_sweep import dynamax_sweep, separated_states
+from timing import DATA, milliseconds
 
 import entscene
 from entscene.inference.keys import chain_key
@@ -20,7 +18,6 @@ from entscene.inference.sticky import StickyGibbs
 from entscene.models.runtime import use_compilation_cache
 from entscene.models.sticky_hdp_hmm import make_sticky_design
 
-DATA = Path(os.environ.get("ENTSCENE_SHARED", Path(__file__).parents[2] / "shared")) / "data"
 SWEEPS_AT_ONCE = 25
 
 
@@ -46,13 +43,6 @@ def sticky_sweeps(points, n_states):
     for _ in range(4):
         run()
     return run
-
-
-def milliseconds(run, calls, sweeps):
-    began = np.array([time.perf_counter(), time.process_time()])
-    for _ in range(calls):
-        run()
-    return 1000 * ([time.perf_counter(), time.process_time()] - began) / sweeps
 
 
 def sweeps():

@@ -6,7 +6,8 @@ from scipy import linalg, sparse
 
 SAMPLE = 2048
 """Estimates that compare all pairs use at most this many points, evenly spread."""
-_FEWEST_DIMS_TO_WHITEN = 16
+MANY_DIMS = 16
+"""With fewer, two faces can be close by chance, so nothing is concluded from closeness beforehand."""
 _SHRINKAGE = 0.5
 _ALIKE = 0.2
 _HOPS = 3
@@ -46,7 +47,7 @@ def whiten(
     a person. Those directions are found as the scatter of each item about the items that resemble it,
     and those that resemble them in turn.
     """
-    if features.shape[1] < _FEWEST_DIMS_TO_WHITEN or item.max() < _FEWEST_DIMS_TO_WHITEN:
+    if features.shape[1] < MANY_DIMS or item.max() < MANY_DIMS:
         return features
     points = group_means(features, item)
     sample = points[spread_sample(len(points))].astype(float)
@@ -67,7 +68,7 @@ def whiten(
     rounding = directions / np.sqrt(variances + _SHRINKAGE * variances.mean() + 1e-6)
     rounded = _unit(sample @ rounding)
     leading = np.linalg.eigh((rounded.T * rarity) @ rounded)[1][:, ::-1][:, :dimensions]
-    if leading.shape[1] < min(dimensions, _FEWEST_DIMS_TO_WHITEN):
+    if leading.shape[1] < min(dimensions, MANY_DIMS):
         return features
     rows = (features - centre.astype(np.float32)) @ (basis @ rounding @ leading).astype(np.float32)
     length = np.linalg.norm(group_means(rows, item), axis=1, keepdims=True)

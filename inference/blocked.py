@@ -19,12 +19,9 @@ from entscene.inference.sites import to_sites
 from entscene.inference.start import clusters, start_state, widen
 from entscene.inference.state import State
 from entscene.inference.sweep import BLOCKS, Block, sweep
-from entscene.models.design import Design
+from entscene.models.design import CROWDED, Design
 from entscene.models.runtime import bucket
 from entscene.models.settings import MAX_COMPONENTS
-
-CROWDED = 0.8
-"""The share of a truncation above which it is raised."""
 
 
 class BlockedGibbs(Kernel):
@@ -78,11 +75,7 @@ class BlockedGibbs(Kernel):
     def grow(
         self, states: list[State], design: Design, problem: Problem, n_entities: int, n_looks: int
     ) -> tuple[list[Any], Design, Problem] | None:
-        more_entities = (
-            design.open_ended
-            and CROWDED * design.components < n_entities
-            and design.components < MAX_COMPONENTS
-        )
+        more_entities = design.open_ended and CROWDED * design.components < n_entities
         more_looks = 0 < CROWDED * problem.look_slots < n_looks and problem.look_slots < len(problem.unit)
         if not (more_entities or more_looks):
             return None

@@ -8,6 +8,7 @@ from arviz_stats.base import array_stats
 from jaxtyping import Bool, Float
 
 from entscene.inference.chains import Chains
+from entscene.models.design import CROWDED
 
 STRICT = (1.01, 400)
 """The largest R-hat and the smallest bulk ESS where the entities are known."""
@@ -104,9 +105,7 @@ def _verdict(table: pd.DataFrame, converged: bool, run: str, judged: str) -> str
 
 
 def _truncation(chains: Chains) -> str:
-    design = chains.design
-    if not design.n_dims or design.all_named or chains.parameters["n_entities"].max() < design.components:
+    design, most = chains.design, chains.parameters["n_entities"].max()
+    if not design.infers_entities or most <= CROWDED * design.components:
         return ""
-    return (
-        f" All {design.components} components were in use, so there may be more entities: raise components."
-    )
+    return f" Up to {most} of the {design.components} components were in use: set more, to find any others."

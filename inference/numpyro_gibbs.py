@@ -15,12 +15,12 @@ from numpyro.infer.mcmc import MCMCKernel
 from numpyro.primitives import Messenger
 
 from entscene.features.errors import InputError
-from entscene.inference.blocked import CROWDED, BlockedGibbs
+from entscene.inference.blocked import BlockedGibbs
 from entscene.inference.kernel import Draw, Kernel
 from entscene.inference.keys import chain_key
 from entscene.inference.problem import Problem
 from entscene.inference.sites import from_sites
-from entscene.models.design import Design
+from entscene.models.design import CROWDED, Design
 from entscene.models.entscene import entscene_model, prior
 
 MOST_WORK = 10**8

@@ -85,6 +85,11 @@ class Problem:
         return self.mean.shape[1] > 0
 
     @property
+    def filters_features(self) -> bool:
+        """Whether forward filtering moves the labels. Items are then many, and other moves dear."""
+        return self.has_features and self.batches is not None
+
+    @property
     def real_item(self) -> Bool[Array, " item"]:
         return jnp.arange(len(self.unit)) < self.n_items
 
@@ -143,7 +148,7 @@ def padded_length(length: int) -> int:
     """One shape each for test cases, clips and episodes; then steps that waste less as they grow."""
     if length <= 1024:
         return next(size for size in (_TINY, 256, 1024) if length <= size)
-    step = bucket(length) // (8 if length > 8192 else 2)
+    step = bucket(length) // (8 if length > 8192 else 4)
     return -(-length // step) * step
 
 

@@ -17,7 +17,6 @@ import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from entscene.features.geometry import group_means
-from entscene.inference.blocked import CROWDED
 from entscene.inference.kernel import Draw, Kernel
 from entscene.inference.problem import pad
 from entscene.inference.start import clusters
@@ -30,7 +29,7 @@ from entscene.inference.sticky_parameters import (
     resample_weights,
 )
 from entscene.inference.sticky_state import StickyProblem, StickyState, make_path, make_problem
-from entscene.models.design import Design
+from entscene.models.design import CROWDED, Design
 from entscene.models.runtime import bucket
 from entscene.models.settings import MAX_COMPONENTS
 from entscene.models.sticky_hdp_hmm import sticky_hdp_hmm_model
@@ -99,11 +98,7 @@ class StickyGibbs(Kernel):
     def grow(
         self, states: list[StickyState], design: Design, problem: StickyProblem, n_entities: int, n_looks: int
     ) -> tuple[list[Any], Design, StickyProblem] | None:
-        if not (
-            design.open_ended
-            and CROWDED * design.components < n_entities
-            and design.components < MAX_COMPONENTS
-        ):
+        if not (design.open_ended and CROWDED * design.components < n_entities):
             return None
         design = replace(design, components=min(bucket(design.components + 1), MAX_COMPONENTS))
         problem = make_problem(design)

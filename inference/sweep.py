@@ -55,12 +55,13 @@ BLOCKS: Mapping[str, Block] = {
     "means": resample_means,
     "shares": resample_shares,
 }
-REPEATED, REPEATS = ("alpha", "exposure", "entities", "casts", "weights"), 3
-"""These blocks are cheap and depend strongly on each other, so a sweep cycles through them several times."""
+REPEATED = ("alpha", "exposure", "entities", "casts", "weights")
+"""These blocks depend strongly on each other, so where they are cheap a sweep cycles through them."""
 
 
 def sweep(key: PRNGKeyArray, state: State, problem: Problem, blocks: Mapping[str, Block] = BLOCKS) -> State:
     keys = dict(zip(blocks, jax.random.split(key, len(blocks)), strict=True))
+    repeats = 1 if problem.filters_features else 2 if problem.has_features else 3
 
     def run(names: list[str], count: int, state: State) -> State:
         for name in names:
@@ -70,6 +71,6 @@ def sweep(key: PRNGKeyArray, state: State, problem: Problem, blocks: Mapping[str
     for repeated, group in groupby(blocks, REPEATED.__contains__):
         names = list(group)
         state = (
-            jax.lax.fori_loop(0, REPEATS, partial(run, names), state) if repeated else run(names, 0, state)
+            jax.lax.fori_loop(0, repeats, partial(run, names), state) if repeated else run(names, 0, state)
         )
     return state

@@ -10,14 +10,15 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from entscene.features.errors import InputError
-from entscene.features.geometry import group_means, standardise, typical_scatter, whiten
+from entscene.features.geometry import MANY_DIMS, group_means, standardise, typical_scatter, whiten
 from entscene.features.tracklets import Tracklets, read_tracklets
-from entscene.models.settings import Settings, parse_settings
+from entscene.features.tracks import chain_start, find_tracks
+from entscene.models.settings import MAX_COMPONENTS, Settings, parse_settings
 
-DEFAULT_COMPONENTS = 64
-_LOOK_WIDENING, _WIDEST_LOOKS, _TRACK_SHARE = 3.0, 0.6, 0.2
-_SWITCH_DISTANCE = 1.6
-"""A track is cut where successive rows are this far apart; two rows at random are 2 apart."""
+DEFAULT_COMPONENTS, _MOST_WITHOUT_LOOKS = 64, 256
+CROWDED = 0.8
+"""The share of a truncation above which it is raised."""
+_LOOK_WIDENING, _WIDEST_LOOKS, _ITEM_SHARE = 3.0, 0.6, 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,7 @@ class Design:
     together: Int[np.ndarray, " pair"] | None = None
     context_names: tuple[str, ...] = ()
     look_var: float | None = None
-    """The scatter of looks, as set from the features; it sets track_var too. If None, both are sampled."""
+    """The scatter of looks, as set from the features; it sets that of items too. If None, both are sampled."""
 
     def __post_init__(self) -> None:
         # Log-gammas of counts in the thousands need double precision.
@@ -79,7 +80,13 @@ class Design:
     @property
     def open_ended(self) -> bool:
         """Whether `components` stands for "enough", so that a sampler may raise it."""
-        return self.n_dims > 0 and not self.all_named and self.settings.components is None
+        # Without looks, real faces fill any truncation: each track prefers a component of its own.
+        most = MAX_COMPONENTS if self.looks else _MOST_WITHOUT_LOOKS
+        return self.infers_entities and self.settings.components is None and self.components < most
+
+    @property
+    def infers_entities(self) -> bool:
+        return self.n_dims > 0 and not self.all_named
 
     @cached_property
     def starts_video(self) -> Bool[np.ndarray, " unit"]:
@@ -88,7 +95,7 @@ class Design:
     @cached_property
     def chain_order(self) -> Int[np.ndarray, " item"]:
         """The items, ordered so that each one follows its predecessor."""
-        return np.argsort(_chain_start(self.predecessor), kind="stable").astype(np.int32)
+        return np.argsort(chain_start(self.predecessor), kind="stable").astype(np.int32)
 
     @cached_property
     def fixed(self) -> dict[str, Any]:
@@ -97,7 +104,11 @@ class Design:
         n_context = self.covariates.shape[1] - 1
         from_data = {}
         if self.looks and self.look_var is not None:
-            from_data = {"look_var": self.look_var, "track_var": _TRACK_SHARE * self.look_var}
+            from_data["look_var"] = self.look_var
+            if self.n_dims >= MANY_DIMS:
+                # Learnt, an item's scatter about its look shrinks until every odd item is a look.
+                of_items = "noise_var" if len(self.item) == self.n_items else "track_var"
+                from_data[of_items] = _ITEM_SHARE * self.look_var
         unused = {
             "gap_weight": (0.0, not (settings.gaps and self.covariates[:, 0].any())),
             "context_weight": (0.0, not (settings.context and n_context)),
@@ -147,8 +158,7 @@ def make_design(table: Any, model: str = "entscene", settings: Mapping[str, Any]
     features = None if rows.features is None else standardise(rows.features)
     item, predecessor = np.arange(len(rows.unit)), rows.predecessor
     if features is not None and chosen.track_noise:
-        item = _tracks(rows, features)
-        predecessor = np.where(rows.same_track, -1, predecessor)
+        item, predecessor = find_tracks(rows, features)
     if features is not None and chosen.whiten:
         features = whiten(features, item, chosen.dimensions)
 
@@ -193,24 +203,3 @@ def _components(rows: Tracklets, settings: Settings) -> int:
             f"Setting components is {settings.components}, but the table names {n_named} entities."
         )
     return settings.components or max(DEFAULT_COMPONENTS, 2 * n_named)
-
-
-def _chain_start(predecessor: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
-    start = np.where(predecessor < 0, np.arange(len(predecessor)), predecessor)
-    for _ in range(len(start).bit_length()):
-        start = start[start]
-    return start
-
-
-def _tracks(rows: Tracklets, features: Float[np.ndarray, "row dim"]) -> Int[np.ndarray, " row"]:
-    """Number the tracks by their first rows, cutting them where the tracker has switched entity."""
-    jump = ((features - features[rows.predecessor]) ** 2).mean(axis=1)
-    typical = np.median(jump[rows.same_track]) if rows.same_track.any() else 0.0
-    linked = rows.same_track & (jump <= max(_SWITCH_DISTANCE, 3 * typical))
-
-    # A track also ends where it is given another name than its last.
-    start = _chain_start(np.where(linked, rows.predecessor, -1))
-    named = np.flatnonzero(rows.label >= 0)
-    named = named[np.argsort(start[named], kind="stable")]
-    linked[named[1:][(np.diff(start[named]) == 0) & (np.diff(rows.label[named]) != 0)]] = False
-    return np.unique(_chain_start(np.where(linked, rows.predecessor, -1)), return_inverse=True)[1]

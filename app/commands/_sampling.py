@@ -1,6 +1,7 @@
 """The options of the commands that sample, and what they print."""
 
 import argparse
+from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ def sampling_options(args: argparse.Namespace) -> dict[str, Any]:
 
 def print_result(result: "Result") -> None:
     scenes = result.scenes.head(_SHOWN_SCENES)
-    cast = [text if len(text) <= _CAST_WIDTH else text[: _CAST_WIDTH - 3] + "..." for text in scenes.cast.fillna("")]
+    cast = [shorten(text, _CAST_WIDTH, placeholder="...") for text in scenes.cast.fillna("")]
     shown = (
         scenes[["video", "scene", "start", "end"]].round(1).assign(probability=scenes.interval_prob.round(2))
     )

@@ -34,11 +34,21 @@ def calibration(probability: ArrayLike, outcome: ArrayLike) -> Figure:
     return figure
 
 
-def reliability(result: "Result", truth: "Source | None" = None) -> Figure:
+def reliability(result: "Result | list[Result]", truth: "Source | None" = None) -> Figure:
     """`calibration` of `entity_prob` and `boundary_prob`, against `true_entity` and `true_scene`.
 
     `truth` has those columns for the same rows in the same order; by default it is the fitted table.
+    Several results are pooled.
     """
+    found = [_outcomes(each, truth) for each in (result if isinstance(result, list) else [result])]
+    figure, all_axes = panels(len(found[0]), 4.2, 4.8)
+    for axes, name in zip(all_axes, found[0], strict=True):
+        _draw(axes, *map(np.concatenate, zip(*(each[name] for each in found if name in each), strict=True)))
+        axes.set_xlabel(name)
+    return figure
+
+
+def _outcomes(result: "Result", truth: "Source | None") -> dict[str, Outcomes]:
     table = read_table(result.tracklets.filter(regex="^(video$|true_)") if truth is None else truth)
     if len(table) != len(result.tracklets):
         raise InputError(f"{table.name} has {len(table):,} rows and the result {len(result.tracklets):,}")
@@ -50,11 +60,7 @@ def reliability(result: "Result", truth: "Source | None" = None) -> Figure:
     }
     if not found:
         raise InputError("there is no true_entity or true_scene to check against; give a table with either")
-    figure, all_axes = panels(len(found), 4.2, 4.8)
-    for axes, (name, outcomes) in zip(all_axes, found.items(), strict=True):
-        _draw(axes, *outcomes)
-        axes.set_xlabel(name)
-    return figure
+    return found
 
 
 def _entity_outcomes(result: "Result", truth: pd.Series) -> Outcomes:

@@ -27,7 +27,7 @@ class _Popularity(NamedTuple):
     log_prior_over_proposal: Float[Array, " entity"]
 
 
-def resample_entities(key: PRNGKeyArray, state: State, problem: Problem, rounds: int = 5) -> State:
+def resample_entities(key: PRNGKeyArray, state: State, problem: Problem) -> State:
     """Regroup the pieces of entities: whole looks, or without looks, each fresh draw with its copies."""
     if not problem.has_features:
         return state
@@ -80,7 +80,7 @@ def resample_entities(key: PRNGKeyArray, state: State, problem: Problem, rounds:
         problem.real_entity,
         pair_up,
         evaluate,
-        rounds=rounds,
+        rounds=6 if problem.look_slots else 2,
         refinements=3 if problem.look_slots else 1,
         labelled=True,
     )

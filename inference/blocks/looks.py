@@ -17,7 +17,7 @@ from entscene.models.log_gamma import log_gamma
 from entscene.models.sequences import count_earlier
 
 
-def resample_looks(key: PRNGKeyArray, state: State, problem: Problem, rounds: int = 8) -> State:
+def resample_looks(key: PRNGKeyArray, state: State, problem: Problem) -> State:
     """Split, merge and exchange each entity's looks, with their means integrated out; then redraw
     which items recalled their look from the repertoire."""
     if not problem.look_slots:
@@ -73,7 +73,7 @@ def resample_looks(key: PRNGKeyArray, state: State, problem: Problem, rounds: in
         jnp.ones(n_slots, bool),
         pair_up,
         evaluate,
-        rounds=rounds,
+        rounds=2 if problem.filters_features else 6,
         refinements=2,
         labelled=False,
     )

@@ -59,6 +59,14 @@ def test_a_track_is_one_item_unless_it_changes_face_or_name():
     assert make_design(table, "paper").n_items == len(table)
 
 
+def test_without_ids_rows_that_follow_and_resemble_each_other_are_a_track():
+    table = tracks([0, 1, 2, 3, 4, 5])
+    table.loc[4:7, ["start", "end"]] -= 3.5
+    with_ids, without = make_design(table), make_design(table.drop(columns="track"))
+    np.testing.assert_array_equal(without.item, with_ids.item)
+    assert make_design(np.stack(tracks([0, 1, 0]).features)).n_items == 3
+
+
 def test_overlaps_are_dropped_only_where_both_are_named():
     table = tracks([0, 1, 2], length=1).assign(start=0.0, end=1.0, entity=["Ann", "Bo", None])
     design = make_design(table)
