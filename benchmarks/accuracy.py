@@ -1,6 +1,6 @@
 """`fit` with default settings on real and semi-synthetic episodes, and its calibration.
 
-python benchmarks/accuracy.py [casts] [episodes] [starts] [harder] [calibration]
+python benchmarks/accuracy.py [casts] [peer] [episodes] [starts] [harder] [calibration]
 """
 
 import sys
@@ -14,7 +14,7 @@ from timing import DATA, print_table, require_data
 
 import entscene
 from entscene.inference.diagnostics import rhat_and_ess
-from entscene.inference.measures import adjusted_rand
+from entscene.inference.measures import adjusted_rand, f_scene, pk
 
 EPISODES = [f"bbt_s01e0{number}" for number in (1, 2, 3, 4)]
 BRIEF = {"chains": 2, "warmup": 100, "draws": 100, "progress": False}
@@ -60,6 +60,29 @@ CHAINS = ["Draws", "R-hat", "ESS", "Converged", "Seconds", "Of which compiling"]
 def casts():
     rows = [fitted(name, DATA / "casts" / name)[0] for name in ("got.csv", "bbt.csv", "friends.csv")]
     print_table(["File", "Pk", "F_scene", "Scenes", *CHAINS], rows)
+
+
+def peer():
+    """ruptures' kernel change points on one-hot names, at the best of eight penalties for each measure."""
+    import ruptures
+
+    rows = []
+    for name in ("got.csv", "bbt.csv", "friends.csv"):
+        scores, began = [], time.perf_counter()
+        for _, video in pd.read_csv(DATA / "casts" / name).groupby("video"):
+            search = ruptures.KernelCPD("linear").fit(pd.get_dummies(video.entity).to_numpy(float))
+            found = [
+                np.searchsorted(search.predict(pen=penalty), np.arange(len(video)), "right")
+                for penalty in np.geomspace(1, 8, 8)
+            ]
+            scores.append(
+                [(pk(video.true_scene, scene), f_scene(video.true_scene, scene)) for scene in found]
+            )
+        errors, f_scores = np.mean(scores, axis=0).T
+        rows.append(
+            [name, f"{errors.min():.3f}", f"{f_scores.max():.3f}", f"{(time.perf_counter() - began) / 8:.2f}"]
+        )
+    print_table(["File", "Pk", "F_scene", "Seconds for one penalty"], rows)
 
 
 def episodes():
@@ -163,13 +186,13 @@ def calibration():
 
 
 def reliability(name, results):
-    from entscene.plots import reliability as plot
-
-    plot(list(results)).savefig(Path(__file__).parents[1] / "docs" / f"reliability-{name}.png", dpi=80)
+    entscene.plots.reliability(list(results)).savefig(
+        Path(__file__).parents[1] / "docs" / f"reliability-{name}.png", dpi=80
+    )
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["casts", "episodes", "starts", "harder", "calibration"]:
+    for part in sys.argv[1:] or ["casts", "peer", "episodes", "starts", "harder", "calibration"]:
         if part != "calibration":
             require_data()
         globals()[part]()

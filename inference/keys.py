@@ -40,7 +40,7 @@ _SPLITMIX = define_prng_impl(
     key_shape=(2,),
     seed=lambda seed: _as_key(_mix(seed.astype(jnp.uint64) + 1)),
     split=lambda key, shape: _as_key(_hash(key, _SPLIT, _counter(shape))),
-    fold_in=lambda key, data: _as_key(_hash(key, _FOLD, data.astype(jnp.uint64))),
+    fold_in=lambda key, data: _as_key(_hash(key, _FOLD, jnp.asarray(data, jnp.uint64))),
     random_bits=lambda key, width, shape: (_hash(key, _BITS, _counter(shape)) >> (64 - width)).astype(
         f"uint{width}"
     ),

@@ -23,7 +23,7 @@ _TINY = 16
 class Batches(NamedTuple):
     """Runs of items whose labels can be redrawn together, because no two of them overlap."""
 
-    count: Int[Array, ""]
+    n_batches: Int[Array, ""]
     items: Int[Array, " item"]
     first_item: Int[Array, " batch"]
     """Where each batch begins in `items`."""
@@ -122,13 +122,15 @@ class Problem:
 
     def observing(self, design: Design, sites: dict[str, Array]) -> "Problem":
         """The same problem with simulated observations in place of its own."""
-        changes = {"label": fill(self.label, jnp.where(design.label < 0, -1, sites["entity"]))}
+        changes: dict[str, Any] = {
+            "label": fill(self.label, jnp.where(design.label < 0, -1, sites["entity"]))
+        }
         if "together" in sites:
             changes["together"] = fill(self.together, sites["together"])
         if "features" in sites:
             mean, scatter = track_statistics(sites["features"], jnp.asarray(design.item), self.size)
             changes |= {"mean": fill(self.mean, mean), "scatter": scatter}
-        return replace(self, **changes)  # type: ignore[arg-type]
+        return replace(self, **changes)
 
 
 def fill(padded: Array, values: Array) -> Array:
@@ -142,6 +144,10 @@ def pad(values: np.ndarray, shape: int | tuple[int, ...], value: Any = 0, dtype:
     padded = np.full(leading + values.shape[len(leading) :], value, dtype)
     padded[tuple(map(slice, values.shape))] = values
     return padded
+
+
+def _scalar(value: Any, dtype: Any = np.int32) -> Any:
+    return np.asarray(value, dtype)
 
 
 def padded_length(length: int) -> int:
@@ -168,14 +174,15 @@ def make_problem(design: Design, look_slots: int = 256) -> Problem:
     n_pairs = bucket(len(design.overlaps), smallest=length)
     fixed = {name: np.full(shape, np.nan) for name, shape in design.sampled.items()} | design.fixed
     problem = Problem(
-        **{
-            name: np.int32(getattr(design, name))
-            for name in ("n_items", "n_units", "n_videos", "n_dims", "components")
-        },  # type: ignore[arg-type]
-        n_pairs=np.int32(len(design.overlaps)),  # type: ignore[arg-type]
-        sparse=np.bool_(design.settings.sparse),  # type: ignore[arg-type]
-        fixed=Hyper(*(np.asarray(fixed[name], float) for name in HYPERPARAMETERS)),  # type: ignore[arg-type]
-        alpha=np.float64(fixed["alpha"]) if "alpha" in fixed else None,  # type: ignore[arg-type]
+        n_items=_scalar(design.n_items),
+        n_units=_scalar(design.n_units),
+        n_videos=_scalar(design.n_videos),
+        n_pairs=_scalar(len(design.overlaps)),
+        n_dims=_scalar(design.n_dims),
+        components=_scalar(design.components),
+        sparse=_scalar(design.settings.sparse, bool),
+        fixed=Hyper(*(_scalar(fixed[name], float) for name in HYPERPARAMETERS)),
+        alpha=_scalar(fixed["alpha"], float) if "alpha" in fixed else None,
         unit=pad(design.unit, length, design.n_units - 1),
         predecessor=pad(design.predecessor, length, -1),
         same_track=pad(design.same_track, length),
@@ -217,7 +224,7 @@ def _batches(design: Design, length: int, n_pairs: int) -> Batches:
     )
     edges = edges[np.argsort(edges[:, 0])]
     return Batches(
-        count=np.int32(len(first_item)),  # type: ignore[arg-type]
+        n_batches=_scalar(len(first_item)),
         items=pad(items, length),
         first_item=pad(first_item, length + 1, design.n_items),
         edges=pad(edges, 2 * n_pairs),

@@ -190,7 +190,7 @@ def run_chains(
             bar.update(count)
 
             crowding = [
-                int(count_distinct(labels[:, -1, : design.n_items]).max())
+                int(count_distinct(np.asarray(labels)[:, -1, : design.n_items]).max())
                 for labels in (draws.entity, draws.look)
             ]
             if grown := kernel.grow(now.states, design, problem, *crowding):

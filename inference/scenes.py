@@ -19,7 +19,7 @@ _CHUNK = 16
 class Scenes(NamedTuple):
     """A scene is named by its first unit."""
 
-    count: Int[Array, ""]
+    n_scenes: Int[Array, ""]
     first_units: Int[Array, " unit"]
     of_item: Int[Array, " item"]
     fresh: Bool[Array, " item"]
@@ -40,15 +40,15 @@ class Scenes(NamedTuple):
 
         def step(chunk: Array, carry: Carry) -> Carry:
             index = chunk * _CHUNK + jnp.arange(_CHUNK, dtype=jnp.int32)
-            real = index < self.count
+            real = index < self.n_scenes
             return body(chunk, jnp.where(real, self.first_units[index], len(self.first_units)), real, carry)
 
-        return jax.lax.fori_loop(jnp.int32(0), (self.count + _CHUNK - 1) // _CHUNK, step, initial)
+        return jax.lax.fori_loop(jnp.int32(0), (self.n_scenes + _CHUNK - 1) // _CHUNK, step, initial)
 
 
 def current_scenes(state: State, problem: Problem) -> Scenes:
     return Scenes(
-        count=state.boundary.sum(dtype=jnp.int32),
+        n_scenes=state.boundary.sum(dtype=jnp.int32),
         first_units=positions(state.boundary, len(state.boundary)),
         of_item=latest(state.boundary)[problem.unit],
         fresh=problem.real_item & ~state.copied,

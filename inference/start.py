@@ -64,7 +64,7 @@ def start_state(rng: np.random.Generator, design: Design, problem: Problem, init
     counts = np.zeros_like(state.log_weight)
     np.add.at(counts, (design.unit_video[design.unit], entity), 1)
     log_weight = np.log(5 * (counts + 0.01) / (counts.sum(axis=1, keepdims=True) + 1))
-    jittered = {
+    jittered: dict[str, Any] = {
         name: np.asarray(getattr(state.hyper, name) ** rng.uniform(0.6, 1.4)) for name in design.sampled
     }
     state = state._replace(

@@ -68,7 +68,7 @@ def summarise(rows: Tracklets, chains: Chains, estimate: Estimate) -> Summary:
     )
     added = timeline.set_index("row").sort_index()[["scene", "entity", "entity_prob", "boundary_prob"]]
     kept = rows.table.rename(columns={"scene": "input_scene"} if "input_scene" not in rows.table else {})
-    tracklets = kept.assign(**{name: column.to_numpy() for name, column in added.items()})
+    tracklets = kept.assign(**{str(name): column.to_numpy() for name, column in added.items()})
     return Summary(
         tracklets,
         _scenes(timeline, rows, chains, estimate),

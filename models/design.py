@@ -43,7 +43,7 @@ class Design:
     together: Int[np.ndarray, " pair"] | None = None
     context_names: tuple[str, ...] = ()
     look_var: float | None = None
-    """The scatter of looks, as set from the features; it sets that of items too. If None, both are sampled."""
+    """The scatter of looks, set from the features; it sets that of items too. If None, both are sampled."""
 
     def __post_init__(self) -> None:
         # Log-gammas of counts in the thousands need double precision.

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from numpyro.distributions import Distribution, constraints
 
 from entscene.models.log_gamma import log_gamma
-from entscene.models.sequences import count_earlier, group_order, run_start, scene_age, youth
+from entscene.models.sequences import AnyArray, count_earlier, group_order, run_start, scene_age, youth
 
 
 class _Joint(Distribution):
@@ -83,7 +83,7 @@ class Boundaries(_Discrete):
     """A coin at each candidate, with log odds `log_odds + duration_weight * youth(scene's age)`."""
 
     def __init__(
-        self, log_odds: Float[Array, " unit"], duration_weight: Any, starts_video: Bool[Array, " unit"]
+        self, log_odds: Float[Array, " unit"], duration_weight: Any, starts_video: Bool[AnyArray, " unit"]
     ) -> None:
         super().__init__(jnp.shape(log_odds), log_odds, duration_weight, starts_video)
 
@@ -136,7 +136,7 @@ class CopyOrDraw(_Discrete):
         log_probs: Float[Array, "unit entity"],
         scene: Int[Array, " item"],
         copied: Bool[Array, " item"],
-        chain_order: Int[Array, " item"],
+        chain_order: Int[AnyArray, " item"],
     ) -> None:
         self.n_values = log_probs.shape[1]
         super().__init__(jnp.shape(scene), log_probs, scene, copied, run_start(copied, chain_order))
@@ -166,7 +166,7 @@ class Looks(_Discrete):
         scene: Int[Array, " item"],
         recalled: Bool[Array, " item"],
         copied: Bool[Array, " item"],
-        chain_order: Int[Array, " item"],
+        chain_order: Int[AnyArray, " item"],
     ) -> None:
         self.n_values = len(entity)
         super().__init__(
@@ -225,7 +225,7 @@ class Tracks(_Joint):
     """
 
     def __init__(
-        self, mean: Float[Array, "item dim"], item: Int[Array, " row"], track_var: Any, noise_var: Any
+        self, mean: Float[Array, "item dim"], item: Int[AnyArray, " row"], track_var: Any, noise_var: Any
     ) -> None:
         super().__init__((len(item), mean.shape[1]), mean, item, track_var, noise_var)
 

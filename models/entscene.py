@@ -16,7 +16,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from entscene.models.design import Design
 from entscene.models.distributions import Boundaries, Casts, CopyOrDraw, LogGamma, LogitBeta, Looks, Tracks
-from entscene.models.sequences import count_earlier, latest
+from entscene.models.sequences import AnyArray, count_earlier, latest
 
 WEIGHT_FLOOR = 1e-4
 """Added to each entity's weight in a scene, so that no share is too small to hold even in logs."""
@@ -125,14 +125,14 @@ def _look_offsets(
 
 
 def boundary_log_odds(
-    covariates: Float[Array, "unit covariate"], stay_prob: Any, gap_weight: Any, context_weight: Any
+    covariates: Float[AnyArray, "unit covariate"], stay_prob: Any, gap_weight: Any, context_weight: Any
 ) -> Float[Array, " unit"]:
     """The log odds that a mature scene ends at each candidate."""
     return jnp.log1p(-stay_prob) - jnp.log(stay_prob) + covariates @ jnp.append(gap_weight, context_weight)
 
 
 def copy_probability(
-    predecessor: Int[Array, " item"], same_track: Bool[Array, " item"], between_rows: Any, in_track: Any
+    predecessor: Int[AnyArray, " item"], same_track: Bool[AnyArray, " item"], between_rows: Any, in_track: Any
 ) -> Float[Array, " item"]:
     return jnp.where(predecessor < 0, 0.0, jnp.where(same_track, in_track, between_rows))
 

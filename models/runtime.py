@@ -8,7 +8,7 @@ from platformdirs import user_cache_path
 
 def use_compilation_cache() -> None:
     """Keep compiled programs between runs, unless the user has chosen a cache of their own."""
-    if jax.config.jax_compilation_cache_dir is not None:
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
     folder = os.environ.get("ENTSCENE_CACHE") or user_cache_path("entscene")
     jax.config.update("jax_compilation_cache_dir", os.path.join(folder, "compiled"))

@@ -2,8 +2,11 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+AnyArray = Array | np.ndarray
+"""A design holds NumPy arrays, and a problem JAX ones."""
 MATURE_AGE = 16
 """From this many candidates on, a scene's age no longer changes its chance of ending."""
 _INDEX_BITS = 24
@@ -24,7 +27,7 @@ def scene_age(boundary: Bool[Array, " unit"]) -> Int[Array, " unit"]:
     return jnp.arange(len(boundary)) - jnp.roll(latest(boundary), 1)
 
 
-def run_start(copied: Bool[Array, " item"], chain_order: Int[Array, " item"]) -> Int[Array, " item"]:
+def run_start(copied: Bool[Array, " item"], chain_order: Int[AnyArray, " item"]) -> Int[Array, " item"]:
     """The fresh draw whose label each item has: itself, unless it is a copy."""
     chain_order = jnp.asarray(chain_order)
     return jnp.zeros_like(chain_order).at[chain_order].set(chain_order[latest(~copied[chain_order])])

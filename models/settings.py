@@ -50,7 +50,7 @@ def parse_settings(model: str = "entscene", given: Mapping[str, Any] | None = No
     if model not in ("entscene", "paper"):
         raise InputError(f"Unknown model {model!r}. Choose entscene, paper or sticky-hdp-hmm.")
     chosen: dict[str, Any] = dict.fromkeys(PARTS, model == "entscene")
-    fixed = {}
+    fixed: dict[str, Any] = {}
     for name, value in (given or {}).items():
         if name in SWITCHES:
             chosen[name] = parse_switch(name, value)

@@ -99,5 +99,5 @@ def load_run(folder: Path, fitted: dict[str, Any]) -> RunResult:
     folder, names = folder.absolute(), read_names(None).rows
     with suppress(InputError):  # The user edits this file, and the result does not depend on it.
         names = read_names(folder / NAMES).rows
-    tables = fitted | {name: read_csv(folder / f"{name}.csv") for name in _TABLES}
+    tables: dict[str, Any] = fitted | {name: read_csv(folder / f"{name}.csv") for name in _TABLES}
     return RunResult(**tables, names=names, source=folder)

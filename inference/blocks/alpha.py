@@ -49,7 +49,7 @@ def resample_alpha(key: PRNGKeyArray, state: State, problem: Problem) -> State:
     # The first step stays put, and so scores the present values.
     together = jnp.array([False, False, True])
     jumps, margins = jax.random.logistic(key, (2, 3, problem.video_slots))
-    shared_jump = jnp.full(problem.video_slots, 2.5 * jumps[2, 0] / jnp.sqrt(10.0 + scenes.count))
+    shared_jump = jnp.full(problem.video_slots, 2.5 * jumps[2, 0] / jnp.sqrt(10.0 + scenes.n_scenes))
     jumps = jnp.stack([0 * jumps[0], jumps[1] / jnp.sqrt(2 + hyper.gamma), shared_jump])
     start = (jnp.zeros(problem.video_slots), hyper.alpha_rate, jnp.full(problem.video_slots, -jnp.inf))
     (log_scale, rate, _), _ = jax.lax.scan(step, start, (together, jumps, jax.nn.log_sigmoid(margins)))

@@ -128,7 +128,7 @@ def _filter(
         )
         return label.at[item].set(drawn, mode="drop")
 
-    return jax.lax.fori_loop(jnp.int32(0), batches.count, redraw, label)
+    return jax.lax.fori_loop(jnp.int32(0), batches.n_batches, redraw, label)
 
 
 def _overlap_evidence(

@@ -65,6 +65,7 @@ def _with_fixed_alpha(
     problem: Problem,
 ) -> State:
     """Propose each video's G as normalised Gammas whose sum is near alpha, and correct for the sum."""
+    assert problem.alpha is not None
     alpha, real = problem.alpha, problem.real_entity
     proposal_key, accept_key, total_key = jax.random.split(weight_key, 3)
     shape = state.hyper.gamma / problem.components + tables
