@@ -67,6 +67,7 @@ class Comparison:
     def __repr__(self) -> str:
         shown = ["sampler", "converged", "rhat", "n_scenes", "ess_per_second", "sampling_seconds"]
         table = self.table.filter([*shown, "boundary_distance", "pk", "adjusted_rand"])
+        table = table.assign(converged=table.converged.astype("str"))
         return "\n".join([table.round(3).to_string(index=False, na_rep="-"), "", *self.run["notes"]])
 
 
