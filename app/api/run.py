@@ -28,10 +28,10 @@ from entscene.features.errors import InputError
 from entscene.features.shot_table import read_shots
 from entscene.features.sources import distinct_names
 from entscene.features.table import Source
+from entscene.features.tracklets import read_tracklets
 from entscene.features.video.decode import VideoInfo, probe
 from entscene.inference.runner import Schedule
-from entscene.inference.samplers import make_kernel
-from entscene.models.settings import parse_settings
+from entscene.inference.samplers import choose_sampler
 
 CONTEXT_WEIGHT = (1.0, 1.0)
 """Of `context_objects` and `context_place`. Their sum is the log Bayes factor of both together."""
@@ -58,8 +58,7 @@ def run(
     `executor`, if given, which must see them at the same paths; it may also be a Dask client or address.
     """
     reading = {name: options.pop(name) for name in inspect.signature(Extractor).parameters if name in options}
-    options["settings"] = {"context_weight": CONTEXT_WEIGHT, **(settings or {})}
-    _check_sampling(options)
+    options["settings"] = _checked_settings(settings or {}, options)
     paths = [Path(video) for video in ([videos] if isinstance(videos, str | os.PathLike) else videos)]
     infos = dict(zip(_video_names(paths), map(probe, paths), strict=True))
     given = read_names(names)
@@ -103,16 +102,19 @@ def run(
     )
 
 
-def _check_sampling(options: dict[str, Any]) -> None:
-    """Refuse now what `fit` would refuse once the videos had been read."""
+def _checked_settings(settings: Mapping[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    """The settings for `fit`. What it would refuse once the videos had been read is refused now."""
     inspect.signature(fit).bind(None, **options)
     if options.get("model") not in (None, "entscene", "paper"):
         raise InputError(f"run cannot use the model {options['model']!r}; choose entscene or paper")
-    weight = parse_settings(options.get("model") or "entscene", options["settings"]).fixed["context_weight"]
-    if np.size(weight) not in (1, len(CONTEXT_WEIGHT)):
-        raise InputError("Setting context_weight takes one number, or two as OBJECTS:PLACE.")
     Schedule(**{field.name: options[field.name] for field in fields(Schedule) if field.name in options})
-    make_kernel(options.get("sampler", "blocked"))
+    one_row = read_tracklets({"entity": ["anyone"]})
+    chosen = choose_sampler(one_row, options.get("model"), options.get("sampler", "blocked"), settings)[
+        1
+    ].settings
+    if np.size(chosen.fixed.get("context_weight", 0)) not in (1, len(CONTEXT_WEIGHT)):
+        raise InputError("Setting context_weight takes one number, or two as OBJECTS:PLACE.")
+    return ({"context_weight": CONTEXT_WEIGHT} if chosen.context else {}) | dict(settings)
 
 
 def _video_names(paths: Sequence[Path]) -> list[str]:

@@ -97,6 +97,7 @@ def test_a_title_card_is_no_scene_and_an_executor_changes_nothing(two_places, tm
         (["--set", "context_weight=1:2:3"], "context_weight"),
         (["--chains", "0"], "chains"),
         (["--sampler", "best"], "Unknown sampler"),
+        (["--sampler", "smi", "--model", "entscene"], "Choose the model paper"),
         (["--model", "sticky-hdp-hmm"], "cannot use"),
         (["--names", "notes.txt"], "needs the columns"),
         (["--names", "names.csv"], "names faces in 'other'"),
@@ -169,3 +170,4 @@ def test_faces_places_and_names_make_one_list(tmp_path, monkeypatch):
     assert len(list(out.glob("scenes_00?_*.vtt"))) == 2
     assert "context_place" in np.load(out / "tracklets.npz")
     assert json.loads((out / "run.json").read_text())["settings"]["context_weight"] == [1, 1]
+    assert_one_list(entscene.run(videos, sampler="smi", settings={"shared_entities": False}, **QUICK))
