@@ -102,9 +102,8 @@ def _fit_noise(
     )
     within = (float(np.asarray(problem.scatter).sum()) / design.n_dims + 0.1) / (n_repeats + 1)
     fitted = {"noise_var": within, "track_var": between / 2} if n_repeats else {"noise_var": between}
-    return hyper._replace(
-        **{name: np.asarray(value) for name, value in fitted.items() if name in design.sampled}
-    )  # type: ignore[arg-type]
+    sampled: dict[str, Any] = {name: np.asarray(fitted[name]) for name in fitted.keys() & design.sampled}
+    return hyper._replace(**sampled)
 
 
 def _labels(

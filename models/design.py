@@ -16,6 +16,8 @@ from entscene.features.tracks import chain_start, find_tracks
 from entscene.models.settings import MAX_COMPONENTS, Settings, parse_settings
 
 DEFAULT_COMPONENTS, _MOST_WITHOUT_LOOKS = 64, 256
+_MOST_CELLS = 2**28
+"""Each chain holds a few arrays of units by entities."""
 CROWDED = 0.8
 """The share of a truncation above which it is raised."""
 _LOOK_WIDENING, _WIDEST_LOOKS, _ITEM_SHARE = 3.0, 0.6, 0.2
@@ -196,10 +198,16 @@ def _look_var(features: Float[np.ndarray, "row dim"], item: Int[np.ndarray, " ro
 
 def _components(rows: Tracklets, settings: Settings) -> int:
     n_named = len(rows.label_names)
+    most = min(MAX_COMPONENTS, _MOST_CELLS // len(rows.unit))
+    if max(n_named, settings.components or 0) > most:
+        raise InputError(
+            f"A table of {len(rows.unit):,} rows can have at most {most:,} entities, and this one has "
+            f"{max(n_named, settings.components or 0):,}. Fit fewer videos at once, or leave rare names empty."
+        )
     if rows.features is None or (rows.label >= 0).all():
         return n_named
     if settings.components is not None and settings.components < n_named:
         raise InputError(
             f"Setting components is {settings.components}, but the table names {n_named} entities."
         )
-    return settings.components or max(DEFAULT_COMPONENTS, 2 * n_named)
+    return settings.components or min(max(DEFAULT_COMPONENTS, 2 * n_named), MAX_COMPONENTS)

@@ -172,6 +172,28 @@ def test_resume_after_a_kill(turns, tmp_path):
     assert not (tmp_path / "broken" / "checkpoint.npz").exists()
 
 
+@slow
+def test_chains_on_two_devices_give_the_same_draws(turns, tmp_path):
+    turns.to_csv(tmp_path / "turns.csv")
+    program = """
+import jax, numpyro
+numpyro.set_host_device_count(2)
+import entscene
+from entscene.inference.blocked import BlockedGibbs
+from entscene.models.design import make_design
+assert jax.local_device_count() == 2
+entscene.fit("turns.csv", chains=2, warmup=30, draws=40).save("out")
+mcmc = numpyro.infer.MCMC(BlockedGibbs(), num_warmup=30, num_samples=20, num_chains=2, progress_bar=False)
+mcmc.run(jax.random.key(0), make_design("turns.csv"))
+assert 2.5 < mcmc.get_samples()["n_scenes"].mean() < 5
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    here = entscene.fit(tmp_path / "turns.csv", **BRIEF)
+    assert entscene.load(tmp_path / "out").posterior.posterior.boundary.equals(
+        here.posterior.posterior.boundary
+    )
+
+
 @pytest.mark.parametrize("init", ["auto", "one", "random"])
 def test_every_start_finds_the_simulated_persons(episode, init):
     found = entscene.fit(episode, init=init, chains=1, warmup=150, draws=50, progress=False).tracklets

@@ -74,6 +74,11 @@ def test_overlaps_are_dropped_only_where_both_are_named():
     assert not len(make_design(table, settings={"overlap": False}).overlaps)
 
 
+def test_too_many_names_are_refused():
+    with pytest.raises(InputError, match="at most 4,096 entities"):
+        make_design(pd.DataFrame({"entity": [f"name {number}" for number in range(5000)]}))
+
+
 def test_neighbours_of_many_points_lie_in_their_own_cluster():
     rng = np.random.default_rng(0)
     cluster = rng.integers(10, size=5000)
