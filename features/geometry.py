@@ -11,6 +11,7 @@ MANY_DIMS = 16
 _SHRINKAGE = 0.5
 _ALIKE = 0.2
 _HOPS = 3
+_MOST_PASSES, _SWAMPING_SHARE = 4, 0.25
 _NEIGHBOUR_RANKS = np.array([[1, 2, 3, 4, 5, 7, 10, 15, 25, 48], [1, 1, 2, 2, 3, 4, 5, 6, 7, 8]])
 _CROWD_PENALTY = np.array([0.0, 0.3], np.float32)
 
@@ -51,34 +52,50 @@ def whiten(
         return features
     points = group_means(features, item)
     sample = points[spread_sample(len(points))].astype(float)
-    centre = np.zeros(sample.shape[1])
-    for _ in range(2):
-        alike = _alike(sample - centre)
-        # Weighing items by their rarity counts each entity about once, however long it is on screen.
-        rarity = 1 / alike.sum(axis=1)
-        centre = np.average(sample, axis=0, weights=rarity)
     # Work in the span of the sample, which bounds the cost however wide the features are.
-    basis = linalg.orth((sample - centre).T, rcond=1e-4)
-    sample = (sample - centre) @ basis
-    smooth = sample
-    for _ in range(_HOPS):
-        smooth = rarity[:, None] * (alike @ smooth)
-    scatter = sample - smooth
-    variances, directions = np.linalg.eigh(scatter.T @ scatter / len(sample))
-    rounding = directions / np.sqrt(variances + _SHRINKAGE * variances.mean() + 1e-6)
-    rounded = _unit(sample @ rounding)
+    centre, to_round = np.zeros(sample.shape[1]), linalg.orth(sample.T, rcond=1e-4)
+    repeats = np.flatnonzero(np.bincount(item)[item] > 1)
+    repeats = repeats[spread_sample(len(repeats), 2 * SAMPLE)]
+    for attempt in range(_MOST_PASSES):
+        rarity, scatter = _scatter((sample - centre) @ to_round, features.shape[1])
+        centre = np.average(sample, axis=0, weights=rarity)
+        # In raw pixels a direction or two swamp the rest, and likeness means little until they are gone.
+        # How the rows of a track differ shows them without it.
+        swamped = np.linalg.norm(scatter, 2) ** 2 > _SWAMPING_SHARE * (scatter**2).sum()
+        if swamped and attempt == 0 and len(repeats) > len(sample):
+            scatter = (features[repeats] - points[item[repeats]]) @ to_round
+        variances, directions = np.linalg.eigh(scatter.T @ scatter / len(scatter))
+        to_round = to_round @ directions / np.sqrt(variances + _SHRINKAGE * variances.mean() + 1e-6)
+        if not swamped:
+            break
+    rounded = _unit((sample - centre) @ to_round)
     leading = np.linalg.eigh((rounded.T * rarity) @ rounded)[1][:, ::-1][:, :dimensions]
     if leading.shape[1] < min(dimensions, MANY_DIMS):
         return features
-    rows = (features - centre.astype(np.float32)) @ (basis @ rounding @ leading).astype(np.float32)
+    rows = (features - centre.astype(np.float32)) @ (to_round @ leading).astype(np.float32)
     length = np.linalg.norm(group_means(rows, item), axis=1, keepdims=True)
     return rows * np.float32(rows.shape[1] ** 0.5) / np.maximum(length, 0.1 * length.mean())[item]
+
+
+def _scatter(
+    sample: Float[np.ndarray, "point dim"], n_features: int
+) -> tuple[Float[np.ndarray, " point"], Float[np.ndarray, "point dim"]]:
+    """Each point's rarity, and its offset from the points that resemble it."""
+    for _ in range(2):
+        alike = _alike(sample, n_features)
+        # Weighing items by their rarity counts each entity about once, however long it is on screen.
+        rarity = 1 / alike.sum(axis=1)
+        sample = sample - np.average(sample, axis=0, weights=rarity)
+    smooth = sample
+    for _ in range(_HOPS):
+        smooth = rarity[:, None] * (alike @ smooth)
+    return rarity, sample - smooth
 
 
 def typical_scatter(points: Float[np.ndarray, "point dim"]) -> float:
     """The median variance, for each dimension, of a point about the points that resemble it."""
     sample = points[spread_sample(len(points))].astype(float)
-    alike = _alike(sample)
+    alike = _alike(sample, sample.shape[1])
     count = alike.sum(axis=1)
     if count.max() < 2:
         return 0.0
@@ -90,10 +107,10 @@ def _unit(points: Float[np.ndarray, "point dim"]) -> Float[np.ndarray, "point di
     return points / np.linalg.norm(points, axis=1, keepdims=True).clip(1e-12)
 
 
-def _alike(points: Float[np.ndarray, "point dim"]) -> Float[np.ndarray, "point point"]:
+def _alike(points: Float[np.ndarray, "point dim"], n_features: int) -> Float[np.ndarray, "point point"]:
     """1 for the pairs whose cosine is more than chance would give."""
     directions = _unit(points)
-    alike = directions @ directions.T > max(_ALIKE, 2.3 / points.shape[1] ** 0.5)
+    alike = directions @ directions.T > max(_ALIKE, 2.3 / n_features**0.5)
     return (alike | np.eye(len(points), dtype=bool)).astype(float)
 
 

@@ -33,8 +33,8 @@ from entscene.features.video.decode import VideoInfo, probe
 from entscene.inference.runner import Schedule
 from entscene.inference.samplers import choose_sampler
 
-CONTEXT_WEIGHT = (1.0, 1.0)
-"""Of `context_objects` and `context_place`. Their sum is the log Bayes factor of both together."""
+CONTEXT_WEIGHT = (0.5, 0.5)
+"""Of `context_objects` and `context_place`. Halved, since the faces' looks see a change of camera too."""
 _SHOT = ["video", "shot"]
 _OBJECT_COLUMNS = (
     *("object", "label", "place", "video", "first_shot", "last_shot", "first_frame", "last_frame"),

@@ -169,5 +169,5 @@ def test_faces_places_and_names_make_one_list(tmp_path, monkeypatch):
     assert pd.read_csv(out / "names.csv").name.dropna().tolist() == ["Ann"]
     assert len(list(out.glob("scenes_00?_*.vtt"))) == 2
     assert "context_place" in np.load(out / "tracklets.npz")
-    assert json.loads((out / "run.json").read_text())["settings"]["context_weight"] == [1, 1]
+    assert json.loads((out / "run.json").read_text())["settings"]["context_weight"] == [0.5, 0.5]
     assert_one_list(entscene.run(videos, sampler="smi", settings={"shared_entities": False}, **QUICK))
