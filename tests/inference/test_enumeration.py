@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from unittest.mock import patch
 
 import jax
 import numpy as np
@@ -87,15 +88,7 @@ def test_any_window_and_grid_is_exact(kernel):
 
 
 def test_a_slightly_wrong_sampler_is_caught():
-    class Misreads(BlockedGibbs):
-        def prepare(self, design):
-            return super().prepare(enumerable_design(settings={"kappa": 0.5}))
-
-        # As far as compilation goes, it is the same kernel.
-        def __hash__(self):
-            return hash(BlockedGibbs())
-
-        def __eq__(self, other):
-            return True
-
-    assert not within_chance(enumeration_test(Misreads(), draws=150))
+    kernel, other = BlockedGibbs(), enumerable_design(settings={"kappa": 0.5})
+    # Patching the class leaves the kernel equal to the others, so nothing is compiled again.
+    with patch.object(BlockedGibbs, "prepare", return_value=kernel.prepare(other)):
+        assert not within_chance(enumeration_test(kernel, draws=150))
