@@ -11,6 +11,8 @@ MANY_DIMS = 16
 _SHRINKAGE = 0.5
 _ALIKE = 0.2
 _HOPS = 3
+_TIGHT = 0.1
+"""Clusters with less scatter than this need no help, and chance likenesses would only distort them."""
 _MOST_PASSES, _SWAMPING_SHARE = 4, 0.25
 _NEIGHBOUR_RANKS = np.array([[1, 2, 3, 4, 5, 7, 10, 15, 25, 48], [1, 1, 2, 2, 3, 4, 5, 6, 7, 8]])
 _CROWD_PENALTY = np.array([0.0, 0.3], np.float32)
@@ -51,6 +53,8 @@ def whiten(
     if features.shape[1] < MANY_DIMS or item.max() < MANY_DIMS:
         return features
     points = group_means(features, item)
+    if typical_scatter(points) < _TIGHT:
+        return features
     sample = points[spread_sample(len(points))].astype(float)
     # Work in the span of the sample, which bounds the cost however wide the features are.
     centre, to_round = np.zeros(sample.shape[1]), linalg.orth(sample.T, rcond=1e-4)
@@ -93,14 +97,27 @@ def _scatter(
 
 
 def typical_scatter(points: Float[np.ndarray, "point dim"]) -> float:
-    """The median variance, for each dimension, of a point about the points that resemble it."""
+    """The median variance, for each dimension, of a point about the points that resemble it.
+
+    If most resemble none, all their variance is scatter.
+    """
     sample = points[spread_sample(len(points))].astype(float)
     alike = _alike(sample, sample.shape[1])
     count = alike.sum(axis=1)
-    if count.max() < 2:
-        return 0.0
+    if (count > 1).mean() < 0.5:
+        return float((sample**2).mean())
     squares = ((sample - alike @ sample / count[:, None]) ** 2).mean(axis=1)
     return float(np.median((squares * count / (count - 1).clip(1))[count > 1]))
+
+
+def mean_cosine(features: Float[np.ndarray, "row dim"]) -> float:
+    """How alike two rows at random are, for identity embeddings: signed, and of one length. Otherwise the
+    origin means nothing, and this is 0."""
+    sample = features[spread_sample(len(features))].astype(float)
+    length = np.linalg.norm(sample, axis=1)
+    if length.std() >= 0.1 * length.mean() or not 0.35 < (sample < 0).mean() < 0.65:
+        return 0.0
+    return float(((sample / length[:, None]).mean(axis=0) ** 2).sum())
 
 
 def _unit(points: Float[np.ndarray, "point dim"]) -> Float[np.ndarray, "point dim"]:

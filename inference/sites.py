@@ -37,7 +37,7 @@ def to_sites(state: State, design: Design) -> dict[str, Array]:
 
 def from_sites(key: PRNGKeyArray, sites: dict[str, Array], design: Design, problem: Problem) -> State:
     """The state that holds these values. The key draws the auxiliary variables."""
-    state = blank_state(design, problem)
+    state = jax.tree.map(jnp.asarray, blank_state(design, problem))
     sites = {"entity": jnp.asarray(design.label)} | sites
     if design.looks:
         introduces = sites["look"] == jnp.arange(design.n_items)

@@ -238,10 +238,18 @@ def test_tight_clusters_are_persons_and_the_truncation_makes_room(n_persons, dim
     person = np.concatenate([rng.permutation(n_persons) for _ in range(240 // n_persons)])
     means = rng.normal(size=(n_persons, dims)) if dims > 2 else np.eye(3)[:, :2] * 3
     result = entscene.fit(
-        means[person] + 0.15 * rng.normal(size=(len(person), dims)), init="one", **BRIEF | {"warmup": 100}
+        means[person] + 0.15 * rng.normal(size=(len(person), dims)), **BRIEF | {"warmup": 100}
     )
     assert adjusted_rand(person, result.tracklets.entity) > 0.95
     assert result.run["settings"]["components"] > n_persons / 0.8
+
+
+@slow
+def test_one_persons_real_embeddings_are_one_entity(shared):
+    with np.load(shared / "data" / "episodes" / "bbt_s01e02.npz") as arrays:
+        table = {name: values[arrays["true_entity"] == "p00"] for name, values in arrays.items()}
+    entities = entscene.fit(table, **BRIEF).entities
+    assert entities.tracklets.max() > 0.95 * entities.tracklets.sum()
 
 
 @slow
