@@ -220,10 +220,10 @@ def _look_var(raw: Float[np.ndarray, "row raw"], points: Float[np.ndarray, "item
 def _components(rows: Tracklets, settings: Settings) -> int:
     n_named = len(rows.label_names)
     most = min(MAX_COMPONENTS, _MOST_CELLS // len(rows.unit))
-    if max(n_named, settings.components or 0) > most:
+    if (needed := max(n_named, settings.components or 0)) > most:
         raise InputError(
             f"A table of {len(rows.unit):,} rows can have at most {most:,} entities, and this one has "
-            f"{max(n_named, settings.components or 0):,}. Fit fewer videos at once, or leave rare names empty."
+            f"{needed:,}. Fit fewer videos at once, or leave rare names empty."
         )
     if rows.features is None or (rows.label >= 0).all():
         return n_named
