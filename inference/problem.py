@@ -158,9 +158,11 @@ def padded_length(length: int) -> int:
     return -(-length // step) * step
 
 
-def make_problem(design: Design, look_slots: int = 256) -> Problem:
+def make_problem(design: Design, look_slots: int | None = None) -> Problem:
     length = padded_length(max(design.n_items, design.n_units))
     tiny = length == _TINY
+    # Enough for most tables of this length, since raising it costs a compilation.
+    look_slots = look_slots or (256 if length <= 2048 else 512)
     size = np.bincount(design.item)
     features = np.zeros((len(design.item), 0)) if design.features is None else design.features
     mean = group_means(features.astype(float), design.item)
