@@ -155,8 +155,8 @@ def harder_cases():
         "30 persons of 3 to 6 tracks each",
         even.sort_values(["true_scene", "shot"]).drop(columns=["start", "end"]),
     )
-    settings = {"components": 30, "gamma": 300, "kappa": 0.9, "cast_prior": False, "beta": 4.0}
-    yield "30 simulated persons, 512 dimensions", entscene.simulate(5000, dims=512, settings=settings, seed=5)
+    settings = {"components": 30, "gamma": 300, "cast_size": 4.0, "cast_prior": False, "beta": 6.0}
+    yield "Simulated, no leads, 512 dimensions", entscene.simulate(5000, dims=512, settings=settings, seed=5)
 
 
 def harder():

@@ -245,13 +245,5 @@ def test_tight_clusters_are_persons_and_the_truncation_makes_room(n_persons, dim
 
 
 @slow
-def test_one_persons_real_embeddings_are_one_entity(shared):
-    with np.load(shared / "data" / "episodes" / "bbt_s01e02.npz") as arrays:
-        table = {name: values[arrays["true_entity"] == "p00"] for name, values in arrays.items()}
-    entities = entscene.fit(table, **BRIEF).entities
-    assert entities.tracklets.max() > 0.95 * entities.tracklets.sum()
-
-
-@slow
 def test_a_truncation_set_by_hand_never_binds_silently(episode):
     assert "components" in entscene.fit(episode, settings={"components": 3}, **BRIEF).run["verdict"]

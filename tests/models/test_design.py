@@ -74,6 +74,14 @@ def test_overlaps_are_dropped_only_where_both_are_named():
     assert not len(make_design(table, settings={"overlap": False}).overlaps)
 
 
+def test_looks_are_widened_for_embeddings_that_all_point_one_way():
+    rng = np.random.default_rng(0)
+    looks = rng.normal(size=(30, 64))[rng.integers(30, size=200)] + 0.5 * rng.normal(size=(200, 64))
+    one_person = looks + 1.2 * rng.normal(size=64)
+    unit_length = one_person / np.linalg.norm(one_person, axis=1, keepdims=True)
+    assert make_design(unit_length).fixed["look_var"] > 2 * make_design(looks).fixed["look_var"]
+
+
 def test_too_many_names_are_refused():
     with pytest.raises(InputError, match="at most 4,096 entities"):
         make_design(pd.DataFrame({"entity": [f"name {number}" for number in range(5000)]}))
