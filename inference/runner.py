@@ -199,7 +199,7 @@ def run_chains(
                 now.record, now.warm_until = Record(most_labels), now.sweeps + warmup
                 now.growth.append(crowding)
                 bar.set_description("Compiling")
-                _advance.clear_cache()  # the outgrown program holds hundreds of megabytes
+                jax.clear_caches()  # the outgrown program holds hundreds of megabytes
                 workers.load(problem, now.states)
             elif not warming:
                 now.record.add(draws, design)

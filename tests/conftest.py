@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -15,3 +16,11 @@ def shared():
     if not (folder / "data").is_dir():
         pytest.skip(f"no real data in {folder}; set ENTSCENE_SHARED to its folder")
     return folder
+
+
+@pytest.fixture(autouse=True, scope="module")
+def forget_compiled_programs():
+    """Each sweep holds much memory and many mappings, and loads quickly again from the cache on disk."""
+    yield
+    if "jax" in sys.modules:
+        sys.modules["jax"].clear_caches()
