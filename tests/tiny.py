@@ -1,6 +1,7 @@
 """Designs small enough for exact checks. All have the same padded shapes, so they share compilations."""
 
 import numpy as np
+from scipy.stats import norm
 
 from entscene.models.design import Design
 from entscene.models.settings import parse_settings
@@ -28,3 +29,8 @@ def tiny_design(model="entscene", *, features=True, links=True, named=(), compon
         features=np.random.default_rng(0).normal(size=(sum(size), 2)) if features else None,
         together=np.ones(len(overlaps), int),
     )
+
+
+def within_chance(z):
+    """A Bonferroni bound, which an exact sampler passes 999 times in 1,000."""
+    return z.abs().max(skipna=False) < norm.isf(0.001 / 2 / len(z))

@@ -7,7 +7,7 @@ from unittest.mock import patch
 import jax
 import numpy as np
 import pytest
-from scipy.stats import norm
+from tiny import within_chance
 
 from entscene.inference.blocked import BlockedGibbs, single_site
 from entscene.inference.blocks.boundaries import resample_boundaries
@@ -19,11 +19,6 @@ from entscene.models.settings import parse_settings
 
 slow = pytest.mark.slow
 NAMED, PARTLY_NAMED = (0, 0, 1, 0, 1, 2), (0, -1, -1, -1, 1, -1)
-
-
-def within_chance(z):
-    """A Bonferroni bound, which an exact sampler passes 999 times in 1,000."""
-    return z.abs().max(skipna=False) < norm.isf(0.001 / 2 / len(z))
 
 
 @slow

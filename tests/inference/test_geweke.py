@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import stats
-from tiny import tiny_design
+from tiny import tiny_design, within_chance
 
 from entscene.inference.blocked import BlockedGibbs
 from entscene.inference.blocks.boundaries import resample_boundaries
@@ -16,11 +16,6 @@ from entscene.inference.sites import from_sites, to_sites
 
 slow = pytest.mark.slow
 KNOWN = {"features": False, "named": range(8)}
-
-
-def within_chance(z):
-    """An exact sampler fails this once in a thousand runs, by Bonferroni's bound."""
-    return z.abs().max() < stats.norm.isf(0.001 / 2 / len(z))
 
 
 @pytest.mark.parametrize(
