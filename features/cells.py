@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 # What a spreadsheet would run. Leading apostrophes count too, which makes guarding reversible.
-_FORMULA = r"'*(?:[ \n]*[=+\-@]|[\t\r])"
+_FORMULA = r"'*(?:[\s\v\x1c-\x1f\x85\pZ]*[=+\-@]|[\t\r])"
 _NOT_A_NUMBER = ["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null", "None"]
 _MINUS = "\u2212"
 _SPACERS = " '\u2019\xa0\u202f"
