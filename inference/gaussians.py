@@ -58,4 +58,4 @@ def random_partners(
         (which * problem.n_items).astype(jnp.int32),
     )
     partner = jnp.where(kind < jnp.where(doubtful, 0.1, far), anywhere, near)
-    return partner, -jnp.log(priority) * jnp.where(doubtful, problem.crowd**2, 1)
+    return partner, priority * jnp.where(doubtful, problem.crowd**2, 1)

@@ -30,17 +30,18 @@ def lattice_walk(
     """
     noise = jax.random.uniform(key, (len(directions), _POINTS + 2))
 
-    def step(point: Array, given: tuple[Array, Array]) -> tuple[Array, None]:
-        direction, uniform = given
+    def step(point: Array, direction: Array, uniform: Array) -> Array:
         spacing = 0.35 / jnp.sqrt(1.005 - uniform[0])  # now and then wide, to come in from a poor start
         steps = jnp.arange(_POINTS) - jnp.floor(uniform[1] * _POINTS)
         points = point + spacing * steps[:, None] * direction
         density = jax.vmap(log_density)(points)
-        return points[
-            jnp.argmax(jnp.where(jnp.isnan(density), -jnp.inf, density) - jnp.log(-jnp.log(uniform[2:])))
-        ], None
+        density = jnp.where(jnp.isnan(density), -jnp.inf, density)
+        return points[jnp.argmax(density - jnp.log(-jnp.log(uniform[2:])))]
 
-    return jax.lax.scan(step, start, (directions, noise))[0]
+    def unless_zero(point: Array, given: tuple[Array, Array]) -> tuple[Array, None]:
+        return jax.lax.cond(given[0].any(), step, lambda *_: point, point, *given), None
+
+    return jax.lax.scan(unless_zero, start, (directions, noise))[0]
 
 
 def redraw_hyper(

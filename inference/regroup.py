@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.nn import log_sigmoid
 from jax.ops import segment_sum
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from entscene.inference import quick
 from entscene.inference.scenes import positions
+from entscene.models.sequences import group_order
 
 _MERGE, _MOVE_ONE = 0.5, 0.3
 _BY_DISTANCE, _ALONE, _BY_COIN = 0.75, 0.2, 0.05
@@ -66,7 +67,7 @@ def pool(points: Points, labels: Int[Array, " point"], n_slots: int) -> Points:
 def gaussian_score(clusters: Points, prior: Prior) -> Float[Array, " slot"]:
     """Log marginal likelihoods, less what no clustering changes."""
     ratio = prior.variance * clusters.precision
-    explained = clusters.precision * ratio / (1 + ratio) * (clusters.mean**2).sum(axis=1)
+    explained = clusters.precision * ratio / (1 + ratio) * quick.dot_rows(clusters.mean, clusters.mean)
     return (explained - prior.n_dims * jnp.log1p(ratio)) / 2
 
 
@@ -105,9 +106,7 @@ def regroup(
         )
         empty = usable & (segment_sum(points.precision, labels, n_slots) == 0)
         if labelled:
-            spare = jnp.argsort(jnp.where(empty, jax.random.uniform(slot_key, (n_slots,)), 2)).astype(
-                labels.dtype
-            )
+            spare = group_order(jnp.where(empty, jax.random.randint(slot_key, (n_slots,), 0, 2**30), 2**30))
         else:
             spare = positions(empty, n_slots)
         move, pair, log_ratio = _propose(
@@ -185,7 +184,11 @@ def _propose(
     side = jnp.where(dealt, jnp.where(moves_one[pair], was ^ crosses, drawn), is_first) & ~merges[pair]
 
     sides = jnp.stack([was, side], axis=1)
-    terms = [log_sigmoid(jnp.where(sides, logit[:, None], -logit[:, None])), sides, jnp.ones_like(sides)]
+    terms = [
+        quick.log_sigmoid(jnp.where(sides, logit[:, None], -logit[:, None])),
+        sides,
+        jnp.ones_like(sides),
+    ]
     log_prob, n_first, n_dealt = jnp.moveaxis(
         segment_sum(jnp.stack(terms, axis=1).astype(float), jnp.where(dealt, pair, n_pairs), n_pairs), 1, 0
     )
@@ -212,7 +215,7 @@ def _logit_of_first_side(
     mean, precision = (each.astype(jnp.float32) for each in points)
     prior_precision, n_dims = jnp.float32(1 / prior.variance), jnp.float32(prior.n_dims)
     is_first, is_second = (anchor[pair] == jnp.arange(len(pair)) for anchor in (first, second))
-    squares, sides = (mean**2).sum(axis=1), jnp.arange(2)[:, None]
+    squares, sides = quick.dot_rows(mean, mean), jnp.arange(2)[:, None]
 
     def refine(_: Array, logit: Array) -> Array:
         side = (is_first | ((logit > 0) & ~is_second)).astype(jnp.int32)
@@ -223,18 +226,18 @@ def _logit_of_first_side(
         ).T
         # Each point is left out of its own side.
         own = (side == sides) * precision
-        along = jnp.stack([(total[each] * mean).sum(axis=1) for each in parts])
-        length = (total**2).sum(axis=1)[parts] - 2 * own * along + own**2 * squares
+        along = jnp.stack([quick.dot_rows(total[each], mean) for each in parts])
+        length = quick.dot_rows(total, total)[parts] - 2 * own * along + own**2 * squares
         shrink = 1 / (weight[parts] - own + prior_precision)
         miss = squares - 2 * shrink * (along - own * squares) + shrink**2 * length
-        variance = shrink + 1 / precision
-        fit = (
-            jnp.log(count[parts] - (side == sides) + 0.1) - (n_dims * jnp.log(variance) + miss / variance) / 2
-        )
-        return jnp.nan_to_num(fit[1] - fit[0])
+        variance, others = shrink + 1 / precision, count[parts] - (side == sides) + 0.1
+        misfit = n_dims * jnp.log(variance[1] / variance[0]) + miss[1] / variance[1] - miss[0] / variance[0]
+        return jnp.nan_to_num(jnp.log(others[1] / others[0]) - misfit / 2)
 
-    one, two = mean[first], mean[second]
-    nearer = (mean * (one - two)[pair]).sum(axis=1) - ((one**2 - two**2).sum(axis=1) / 2)[pair]
+    nearer = (
+        quick.dot_rows(mean, (mean[first] - mean[second])[pair])
+        - (squares[first] - squares[second])[pair] / 2
+    )
     # Tempered, since all points are dealt at once and each may be wrong about the others.
     return 0.6 * jax.lax.fori_loop(0, refinements, refine, jnp.where(starts_alone[pair], -1, nearer))
 

@@ -68,7 +68,11 @@ class Run:
     seconds: dict[str, float] = field(default_factory=dict)
 
 
-@partial(jax.jit, static_argnums=0)
+# Each chain has a core to itself, so splitting its loops over threads only costs time.
+_ONE_CORE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner", "xla_cpu_prefer_vector_width": 512}
+
+
+@partial(jax.jit, static_argnums=0, compiler_options=_ONE_CORE)
 def _advance(
     kernel: Kernel,
     seed: Int[Array, " 2"],

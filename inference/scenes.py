@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax.nn import log_sigmoid
 from jaxtyping import Array, Bool, Float, Int
 
+from entscene.inference import quick
 from entscene.inference.problem import Problem
 from entscene.inference.state import State
 from entscene.models.sequences import latest
@@ -67,7 +68,7 @@ def positions(marked: Bool[Array, " n"], size: int) -> Int[Array, " size"]:
 
 def log_prob_unused(cast_logit: Array, weight: Array, exposure: Array) -> Array:
     """An entity's factor in a scene that never draws it: out of the cast, or in it and passed over."""
-    return jnp.logaddexp(log_sigmoid(-cast_logit), log_sigmoid(cast_logit) - weight * exposure)
+    return quick.logaddexp(log_sigmoid(-cast_logit), log_sigmoid(cast_logit) - weight * exposure)
 
 
 def cast_log_likelihood(
@@ -87,4 +88,4 @@ def cast_log_likelihood(
 
     as_if_unused = scenes.fold(add, jnp.zeros_like(cast_logit))
     in_cast = cast_logit[entity] - weight[problem.item_video, entity] * exposure[scenes.of_item]
-    return as_if_unused.at[entity].add(jnp.where(first_draw, log_sigmoid(in_cast), 0))
+    return as_if_unused.at[entity].add(jnp.where(first_draw, quick.log_sigmoid(in_cast), 0))

@@ -16,8 +16,8 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from entscene.inference.scenes import positions
 from entscene.inference.sticky_state import StickyProblem, StickyState
+from entscene.models.categorical import choose
 from entscene.models.log_gamma import log_gamma
-from entscene.models.sticky_chain import choose
 
 _ROWS_AT_ONCE = 8
 _LANES, _SHORTEST_LANE = 8, 32

@@ -4,9 +4,9 @@ A block maps a key, a state and a problem to a new state. The order matters: a b
 variables out, and leaves them stale until a later block redraws them.
 
     block        conditions on                    redraws                        integrates out
-    labels       shares, means, look weights      entity, look, copied           recalled
+    labels       shares, means, look weights      entity, look, rho, copied      recalled
     boundaries   labels, weights, look weights    boundary, cast                 shares, recalled
-    rates        boundaries, copies               kappa and its weights, rho, eps
+    rates        boundaries, labels               kappa and its weights, eps
     looks        entities and their means         look, look weights, recalled   look offsets
     alpha        labels, casts                    the scale of the weights       shares
     exposure     casts, weights                   exposure, empty_casts          shares
@@ -59,9 +59,11 @@ REPEATED = ("alpha", "exposure", "entities", "casts", "weights")
 """These blocks depend strongly on each other, so where they are cheap a sweep cycles through them."""
 
 
+# A GPU would otherwise round the operands of products to three digits, and the sweep would not be exact.
+@jax.default_matmul_precision("highest")
 def sweep(key: PRNGKeyArray, state: State, problem: Problem, blocks: Mapping[str, Block] = BLOCKS) -> State:
     keys = dict(zip(blocks, jax.random.split(key, len(blocks)), strict=True))
-    repeats = 1 if problem.filters_features else 2 if problem.has_features else 3
+    repeats = 1 if problem.filters_features else 2 if problem.has_features else 6
 
     def run(names: list[str], count: int, state: State) -> State:
         for name in names:

@@ -8,10 +8,9 @@ only as counts. Their own terms are the same in every partition and are left out
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax.nn import log_sigmoid
-from jax.scipy.special import gammaln
 from jaxtyping import Array, Bool, Float, Int
 
+from entscene.inference import quick
 from entscene.inference.problem import Problem
 from entscene.inference.state import State
 from entscene.models.sequences import MATURE_AGE, youth
@@ -66,7 +65,7 @@ class LabelTerms(NamedTuple):
     n_draws: Int[Array, "first last"]
     log_urn: Float[Array, "first last"]
     """The factors that do not depend on the undrawn members of the cast."""
-    by_node: Float[Array, "first last node"]
+    by_node: Float[Array, "node first last"]
 
 
 def make_draws(state: State, problem: Problem) -> Draws:
@@ -126,8 +125,8 @@ def duration_terms(
     def hazard(unit: Array) -> Array:
         return log_odds[unit].astype(jnp.float32) + by_age[(unit - window.start[:, None]).clip(0, MATURE_AGE)]
 
-    goes_on = jnp.where(unit > window.start[:, None], log_sigmoid(-hazard(unit)), 0)
-    stops = jnp.where(problem.starts_video[window.end], 0, log_sigmoid(hazard(window.end)))
+    goes_on = jnp.where(unit > window.start[:, None], quick.log_sigmoid(-hazard(unit)), 0)
+    stops = jnp.where(problem.starts_video[window.end], 0, quick.log_sigmoid(hazard(window.end)))
     log_prior = goes_on @ (unit[:, None] < window.end).astype(jnp.float32) + stops
     return jnp.where(window.real[:, None] & jnp.roll(window.real, -1), log_prior, -jnp.inf)
 
@@ -135,7 +134,7 @@ def duration_terms(
 def label_terms(
     window: Window,
     weight: Float[Array, " entity"],
-    log_if_drawn: Float[Array, "entity node"],
+    log_if_drawn: Float[Array, "node entity"],
     state: State,
 ) -> LabelTerms:
     n_atoms, n_entities = len(window.start), len(weight)
@@ -174,13 +173,13 @@ def label_terms(
         + has_tail * n_tail
     )
 
-    gain = log_if_drawn[entity]
     in_head, in_tail = window.head[:n_entities] > 0, window.tail[:n_entities] > 0
-    of_head, of_tail, of_either = jnp.where(
-        jnp.stack([in_head, in_tail, in_head | in_tail])[..., None], log_if_drawn, 0
-    ).sum(axis=1)
-    short = jnp.tensordot(is_new[0], up_to_last[..., None] * gain[:, None], 1) + has_head[..., None] * of_head
-    long = is_new[1] @ gain + jnp.where(has_head, of_either, of_tail)
+    outside = jnp.stack([in_head, in_tail, in_head | in_tail], axis=1)
+    picked = jnp.hstack([outside, jnp.arange(n_entities)[:, None] == entity]).astype(jnp.float32)
+    # A product picks the rows, since XLA would fuse a gather into the loop below and not vectorise it.
+    of_head, of_tail, of_either, gain = jnp.split(log_if_drawn @ picked, [1, 2, 3], axis=1)
+    short = (gain[:, None] * is_new[0]) @ up_to_last + has_head * of_head[:, None]
+    long = (gain @ is_new[1].T)[..., None] + jnp.where(has_head, of_either[:, None], of_tail[:, None])
 
     # One scene from head to tail draws the tail's labels on top of the head's.
     level = [(base, window.head, window.tail)]
@@ -189,9 +188,9 @@ def label_terms(
             (jnp.full(n_entities, concentration), window.head[:n_entities], window.tail[:n_entities])
         )
     prior, head, tail = (jnp.concatenate(each) for each in zip(*level, strict=True))
-    both, neither, only_head, only_tail = gammaln(prior + jnp.stack([head + tail, 0 * head, head, tail]))
+    both, neither, only_head, only_tail = quick.gammaln(
+        prior + jnp.stack([head + tail, 0 * head, head, tail])
+    )
     sign = jnp.where(jnp.arange(len(prior)) < len(base), 1, -1)
     joined = jnp.where((head > 0) & (tail > 0), sign * (both + neither - only_head - only_tail), 0).sum()
-    return LabelTerms(
-        n_draws, log_urn + (has_head & has_tail) * joined, jnp.where(has_tail[:, None], long[:, None], short)
-    )
+    return LabelTerms(n_draws, log_urn + (has_head & has_tail) * joined, jnp.where(has_tail, long, short))

@@ -178,7 +178,7 @@ class Looks(_Discrete):
         noise = jax.random.uniform(key, entity.shape)
 
         def pick(member: Array, within: Array | None, weight_of_self: Any) -> Array:
-            order, earlier = group_order(entity, member), count_earlier(entity, member, within)
+            order, earlier = group_order(jnp.where(member, entity, -1)), count_earlier(entity, member, within)
             steps_back = jnp.floor(noise * (earlier + weight_of_self)).astype(int) + 1
             return order[jnp.argsort(order) - jnp.where(steps_back > earlier, 0, steps_back)]
 

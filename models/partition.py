@@ -12,6 +12,15 @@ import jax.numpy as jnp
 from jax.scipy.special import logsumexp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from entscene.models.categorical import choose
+
+
+def banded(log_weight: Float[Array, "first last"]) -> Float[Array, "item span"]:
+    """The layout that the functions below take, from a square one."""
+    items = jnp.arange(len(log_weight), dtype=jnp.int32)
+    # In a loop, since XLA would fuse one gather with whatever made the weights, and not vectorise that.
+    return jax.lax.map(lambda last: log_weight[last - items, last], items)
+
 
 def forward(
     log_weight: Float[Array, "item span"], combine: Callable[[Array], Array] = logsumexp
@@ -40,9 +49,8 @@ def trace_back(back: Int[Array, " item"]) -> Bool[Array, " item"]:
 def sample(key: PRNGKeyArray, log_weight: Float[Array, "item span"]) -> Bool[Array, " item"]:
     """Draw a partition in proportion to its weight; true where a segment starts."""
     joint = forward(log_weight)
-    cumulative = jnp.cumsum(jnp.exp(joint - joint.max(axis=1, keepdims=True)), axis=1)
-    threshold = jax.random.uniform(key, (len(joint), 1), joint.dtype) * cumulative[:, -1:]
-    return trace_back((cumulative <= threshold).sum(axis=1))
+    weights = jnp.exp((joint - joint.max(axis=1, keepdims=True)).astype(jnp.float32))
+    return trace_back(choose(jax.random.uniform(key, (2, len(joint)), jnp.float32), weights))
 
 
 def best(log_weight: Float[Array, "item span"]) -> Bool[Array, " item"]:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.nn import log_sigmoid
-from jax.scipy.special import gammaln, logsumexp
+from jax.scipy.special import gammaln
 from jaxtyping import Array, Float
 
 
@@ -34,15 +34,23 @@ def make_grid(typical_mass: Float[Array, ""], shift: Float[Array, ""], n_nodes: 
     return Grid(jax.nn.softplus(log_odds), jnp.log(spacing * jnp.cosh(index)) + log_seen, log_seen)
 
 
-def log_integrand(grid: Grid, n_draws: Float[Array, "*scene"]) -> Float[Array, "*scene node"]:
+def log_integrand(grid: Grid, n_draws: Float[Array, "row scene"]) -> Float[Array, "node row scene"]:
     """The part of each node's term that does not depend on the cast."""
-    return grid.log_width + (n_draws[..., None] - 1) * grid.log_seen
+    return grid.log_width[:, None, None] + (n_draws - 1) * grid.log_seen[:, None, None]
+
+
+def sum_nodes(log_terms: Float[Array, "node row scene"]) -> Float[Array, "row scene"]:
+    """`logsumexp` as a product with ones, which XLA runs several times faster."""
+    largest = log_terms.max(axis=0)
+    return largest + jnp.log(
+        jnp.tensordot(jnp.ones_like(log_terms[:, 0, 0]), jnp.exp(log_terms - largest), 1)
+    )
 
 
 def log_grid_error(
-    grid: Grid, mass: Float[Array, "*scene"], n_draws: Float[Array, "*scene"]
-) -> Float[Array, "*scene"]:
+    grid: Grid, mass: Float[Array, "row scene"], n_draws: Float[Array, "row scene"]
+) -> Float[Array, "row scene"]:
     """The log of R over the grid's value for it; 0 for a scene with no draws."""
-    on_grid = logsumexp(log_integrand(grid, n_draws) - mass[..., None] * grid.node, axis=-1)
+    on_grid = sum_nodes(log_integrand(grid, n_draws) - mass * grid.node[:, None, None])
     of_mass, of_draws, of_both = gammaln(jnp.stack([mass, n_draws, mass + n_draws]))
     return jnp.where(n_draws > 0, of_mass + of_draws - of_both - on_grid, 0)

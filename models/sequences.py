@@ -33,10 +33,10 @@ def run_start(copied: Bool[Array, " item"], chain_order: Int[AnyArray, " item"])
     return jnp.zeros_like(chain_order).at[chain_order].set(chain_order[latest(~copied[chain_order])])
 
 
-def group_order(label: Int[Array, " item"], member: Bool[Array, " item"]) -> Int[Array, " item"]:
-    """The members sorted by label and then by position, after all the others."""
+def group_order(label: Int[Array, " item"]) -> Int[Array, " item"]:
+    """The items sorted by label and then by position."""
     # One packed operand sorts several times faster than a pair.
-    packed = (jnp.where(member, label, -1).astype(jnp.int64) << _INDEX_BITS) + jnp.arange(len(label))
+    packed = (label.astype(jnp.int64) << _INDEX_BITS) + jnp.arange(len(label))
     return (jnp.sort(packed, stable=False) & (2**_INDEX_BITS - 1)).astype(jnp.int32)
 
 
@@ -44,7 +44,7 @@ def count_earlier(
     label: Int[Array, " item"], member: Bool[Array, " item"], scene: Int[Array, " item"] | None = None
 ) -> Int[Array, " item"]:
     """For each member, how many earlier members have its label, within its scene if scenes are given."""
-    order = group_order(label, member)
+    order = group_order(jnp.where(member, label, -1))
     opens = jnp.zeros_like(member)
     for key in (label, member) if scene is None else (label, member, scene):
         opens |= key[order] != key[jnp.roll(order, 1)]

@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from entscene.models.categorical import choose
+
 _LARGEST_EXPONENT = 600.0
 
 
@@ -41,17 +43,3 @@ def sample_sticky_chain(
         return jnp.where(kept, state, if_free[step - 1]), state
 
     return jax.lax.scan(backward, if_free[-1], jnp.arange(len(log_keep)), reverse=True)[1]
-
-
-def choose(noise: Float[Array, "2 row"], weights: Float[Array, "row option"]) -> Int[Array, " row"]:
-    """One option a row, in proportion to its weight. Two short running sums are quicker than one long."""
-    n_rows, n_options = weights.shape
-    width = min(16, n_options)
-    groups = jnp.pad(weights, ((0, 0), (0, -n_options % width))).reshape(n_rows, -1, width)
-
-    def invert(uniform: Array, weights: Array) -> Array:
-        cumulative = weights @ jnp.tri(weights.shape[1], dtype=weights.dtype).T
-        return jnp.argmax((cumulative > uniform[:, None] * cumulative[:, -1:]) & (weights > 0), axis=1)
-
-    group = invert(noise[0], groups.sum(axis=2))
-    return (group * width + invert(noise[1], groups[jnp.arange(n_rows), group])).astype(jnp.int32)

@@ -4,9 +4,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.special import gammaln
 from jaxtyping import Array, PRNGKeyArray
 
+from entscene.inference import quick
 from entscene.inference.problem import Problem
 from entscene.inference.scenes import current_scenes
 from entscene.inference.state import State
@@ -30,10 +30,10 @@ def resample_alpha(key: PRNGKeyArray, state: State, problem: Problem) -> State:
 
         def add(_: Array, scene: Array, real: Array, total: Array) -> Array:
             mass = (state.cast[scene] * scaled[problem.unit_video[scene]]).sum(axis=1)
-            terms = jnp.subtract(*gammaln(jnp.stack([mass, mass + n_draws[scene]])))
+            terms = jnp.subtract(*quick.gammaln(jnp.stack([mass, mass + n_draws[scene]])))
             return total.at[problem.unit_video[scene]].add(jnp.where(real & (n_draws[scene] > 0), terms, 0))
 
-        urn = jnp.log(scaled[video, state.entity] + earlier) * scenes.fresh
+        urn = quick.log(scaled[video, state.entity] + earlier) * scenes.fresh
         return scenes.fold(add, jax.ops.segment_sum(urn, video, len(scaled)))
 
     def step(carry: tuple[Array, Array, Array], given: tuple[Array, Array, Array]) -> tuple[Any, None]:

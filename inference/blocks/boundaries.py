@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.nn import log_sigmoid
-from jax.scipy.special import gammaln, logsumexp
+from jax.scipy.special import gammaln
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from entscene.inference import quick
 from entscene.inference.problem import Problem
 from entscene.inference.scenes import log_prob_unused
 from entscene.inference.state import State
@@ -24,9 +24,10 @@ from entscene.inference.window_terms import (
     open_window,
 )
 from entscene.models import partition
+from entscene.models.categorical import choose
 from entscene.models.distributions import log_prob_not_empty
 from entscene.models.entscene import boundary_log_odds
-from entscene.models.scene_likelihood import Grid, log_grid_error, log_integrand, make_grid
+from entscene.models.scene_likelihood import Grid, log_grid_error, log_integrand, make_grid, sum_nodes
 from entscene.models.sequences import latest
 
 
@@ -35,7 +36,7 @@ class _Tables(NamedTuple):
 
     grid: Grid
     weight: Float[Array, "video entity"]
-    log_if_drawn: Float[Array, "video entity node"]
+    log_if_drawn: Float[Array, "video node entity"]
     """What a node's term gains if the scene draws the entity; also its chance of being cast undrawn."""
     log_if_none_drawn: Float[Array, "video node"]
     log_normaliser: Float[Array, " item+1"]
@@ -51,7 +52,7 @@ class _Progress(NamedTuple):
 
 
 def resample_boundaries(
-    key: PRNGKeyArray, state: State, problem: Problem, width: int = 31, n_nodes: int = 32
+    key: PRNGKeyArray, state: State, problem: Problem, width: int = 31, n_nodes: int = 20
 ) -> State:
     """Exact for any `width` and `n_nodes`, which set only the cost, the mixing and the acceptance rate."""
     n_units = len(state.boundary)
@@ -108,14 +109,14 @@ def _make_tables(key: PRNGKeyArray, state: State, problem: Problem, n_nodes: int
     )
     grid = make_grid(expected_mass + 0.1, jax.random.uniform(key), n_nodes)
     logit, mass, node = (
-        each.astype(jnp.float32) for each in (state.cast_logit[:, None], weight[..., None], grid.node)
+        each.astype(jnp.float32) for each in (state.cast_logit, weight[:, None], grid.node[:, None])
     )
     log_normaliser = gammaln(jnp.arange(len(state.boundary) + 1.0)) + log_prob_not_empty(state.cast_logit)
     return _Tables(
         grid,
         weight,
-        log_sigmoid(logit - mass * node),
-        log_prob_unused(logit, mass, node).sum(axis=1),
+        quick.log_sigmoid(logit - mass * node),
+        log_prob_unused(logit, mass, node).sum(axis=2),
         log_normaliser,
     )
 
@@ -141,25 +142,24 @@ def _propose(
     grid = jax.tree.map(lambda each: each.astype(jnp.float32), tables.grid)
     by_node = (
         terms.by_node
-        + tables.log_if_none_drawn[video]
+        + tables.log_if_none_drawn[video, :, None, None]
         + log_integrand(grid, terms.n_draws.astype(jnp.float32))
     )
-    log_cast = jnp.where(
-        terms.n_draws > 0, logsumexp(by_node, axis=-1) - tables.log_normaliser[terms.n_draws], 0
-    )
+    over_nodes = sum_nodes(by_node)
+    log_cast = jnp.where(terms.n_draws > 0, over_nodes - tables.log_normaliser[terms.n_draws], 0)
     log_weight = log_prior + terms.log_urn + log_cast
-    starts = partition.sample(partition_key, log_weight[atoms[:, None] - atoms, atoms[:, None]])
+    starts = partition.sample(partition_key, partition.banded(log_weight))
 
     def last_atom(starts: Array) -> Array:
         return jnp.where(starts & (atoms > atoms[:, None]), atoms, len(atoms)).min(axis=1) - 1
 
-    noise = jax.random.uniform(noise_key, (len(atoms), len(grid.node) + len(weight) + 1), jnp.float32)
-    for_node, for_cast, for_test = jnp.split(noise, [len(grid.node), noise.shape[1] - 1], axis=1)
+    noise = jax.random.uniform(noise_key, (len(atoms), len(weight) + 3), jnp.float32)
+    for_node, for_test, for_cast = jnp.split(noise, [2, 3], axis=1)
     last = last_atom(starts)
-    node = jnp.argmax(by_node[atoms, last] - jnp.log(-jnp.log(for_node)), axis=1)
-    cast = window.drawn(last, len(weight)) | (for_cast < jnp.exp(log_if_drawn.T[node]))
+    node = choose(for_node.T, jnp.exp(by_node[:, atoms, last] - over_nodes[atoms, last]).T)
+    cast = window.drawn(last, len(weight)) | (for_cast < jnp.exp(log_if_drawn)[node])
 
     n_draws = terms.n_draws[atoms, jnp.stack([last_atom(old_starts), last])].astype(float)
-    errors = log_grid_error(tables.grid, (jnp.stack([old_cast, cast]) * weight).sum(axis=2), n_draws)
+    errors = log_grid_error(tables.grid, jnp.stack([old_cast @ weight, cast @ weight]), n_draws)
     old_error, new_error = jnp.where(jnp.stack([old_starts, starts]), errors, 0).sum(axis=1)
     return starts, cast, jnp.log(for_test[0, 0]) < new_error - old_error

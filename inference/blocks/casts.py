@@ -3,9 +3,9 @@
 import jax
 import jax.numpy as jnp
 from jax.nn import log_sigmoid
-from jax.scipy.special import gammaln
 from jaxtyping import Array, PRNGKeyArray
 
+from entscene.inference import quick
 from entscene.inference.lattice import redraw_hyper
 from entscene.inference.problem import Problem
 from entscene.inference.scenes import cast_log_likelihood, current_scenes
@@ -78,7 +78,7 @@ def resample_casts(key: PRNGKeyArray, state: State, problem: Problem, steps: int
     def log_likelihood(hyper: Hyper) -> Array:
         prior_shapes = jnp.stack([hyper.cast_size / problem.components, hyper.beta])
         both = jnp.column_stack([shapes(hyper), prior_shapes])
-        log_beta = jnp.array([1.0, 1.0, -1.0]) @ gammaln(jnp.vstack([both, both.sum(axis=0)]))
+        log_beta = jnp.array([1.0, 1.0, -1.0]) @ quick.gammaln(jnp.vstack([both, both.sum(axis=0)]))
         return jnp.where(problem.real_entity, log_beta[:-1] - log_beta[-1], 0).sum()
 
     deviation = 1.2 / jnp.sqrt(1.0 + (times_cast > 0).sum())

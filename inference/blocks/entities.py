@@ -5,9 +5,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.ops import segment_sum
-from jax.scipy.special import gammaln
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from entscene.inference import quick
 from entscene.inference.blocks.labels import log_odds_if_same
 from entscene.inference.gaussians import blurred, look_points, random_partners, run_points, spread
 from entscene.inference.problem import Problem
@@ -59,9 +59,13 @@ def resample_entities(key: PRNGKeyArray, state: State, problem: Problem) -> Stat
         )
         if problem.look_slots:
             urn /= hyper.look_concentration + earlier
-            score -= gammaln(hyper.look_variety + segment_sum(state.recalled.astype(float), entity, n_slots))
+            score -= quick.gammaln(
+                hyper.look_variety + segment_sum(state.recalled.astype(float), entity, n_slots)
+            )
         misnamed = (problem.label >= 0) & (problem.label != entity)
-        score = score.at[entity].add(jnp.where(misnamed, -jnp.inf, jnp.where(scenes.fresh, jnp.log(urn), 0)))
+        score = score.at[entity].add(
+            jnp.where(misnamed, -jnp.inf, jnp.where(scenes.fresh, quick.log(urn), 0))
+        )
         one, two = entity[problem.overlaps.T]
         score = score.at[one].add((one == two) * log_odds_if_same(state, problem))
         score += gaussian_score(pool(points, move.labels, n_slots), prior)

@@ -2,12 +2,15 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jax.scipy.special import logit
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from entscene.inference import quick
 from entscene.inference.gaussians import item_points, spread
+from entscene.inference.lattice import redraw_hyper
 from entscene.inference.problem import LABEL_BATCH, Problem
 from entscene.inference.scenes import Scenes, current_scenes
-from entscene.inference.state import State
+from entscene.inference.state import Hyper, State
 from entscene.models.entscene import copy_probability
 from entscene.models.log_gamma import log_gamma
 from entscene.models.sticky_chain import sample_sticky_chain
@@ -28,17 +31,43 @@ def resample_labels(key: PRNGKeyArray, state: State, problem: Problem) -> State:
     else:
         label, owner = state.entity, jnp.arange(problem.entity_slots, dtype=jnp.int32)
     log_probs = _scene_log_probs(share_key, state, problem, scenes, owner)
-    copy_prob = copy_probability(
-        problem.predecessor, problem.same_track, state.hyper.rho, state.hyper.rho_track
-    )
     if problem.batches is not None:
-        label = _filter(filter_key, label, owner, log_probs, copy_prob, state, problem, scenes)
+        label = _filter(filter_key, label, owner, log_probs, state, problem, scenes)
 
-    log_odds = jnp.log(copy_prob) - jnp.log1p(-copy_prob) - log_probs[scenes.of_item, label]
-    copied = (label == label[problem.predecessor]) & (jax.random.logistic(flag_key, label.shape) < log_odds)
-    return state._replace(
-        entity=owner[label], look=label if problem.look_slots else state.look, copied=copied
+    state = state._replace(entity=owner[label], look=label if problem.look_slots else state.look)
+    return _redraw_copies(
+        flag_key, label == label[problem.predecessor], log_probs[scenes.of_item, label], state, problem
     )
+
+
+def _copy_prob(hyper: Hyper, problem: Problem) -> Float[Array, " item"]:
+    return copy_probability(problem.predecessor, problem.same_track, hyper.rho, hyper.rho_track)
+
+
+def _redraw_copies(
+    key: PRNGKeyArray,
+    repeats: Bool[Array, " item"],
+    log_if_drawn: Float[Array, " item"],
+    state: State,
+    problem: Problem,
+) -> State:
+    """Redraw the chances of a copy with the flags summed out, since rare copies would hold them still."""
+    rate_key, flag_key = jax.random.split(key)
+
+    if_drawn = jnp.where(repeats, jnp.exp(log_if_drawn).clip(1e-30), 1)
+
+    def log_likelihood(hyper: Hyper) -> Array:
+        copy_prob = _copy_prob(hyper, problem)
+        return quick.log(copy_prob * repeats + (1 - copy_prob) * if_drawn).sum()
+
+    # The log odds are known to about the smaller step where copies are common, and the larger where rare.
+    directions = jnp.vstack([3 / jnp.sqrt(1.0 + problem.n_items) * jnp.eye(2), jnp.eye(2)])
+    hyper = redraw_hyper(
+        rate_key, state.hyper, problem.fixed, ("rho", "rho_track"), log_likelihood, directions
+    )
+    log_odds = logit(_copy_prob(hyper, problem)) - log_if_drawn
+    copied = repeats & (jax.random.logistic(flag_key, repeats.shape) < log_odds)
+    return state._replace(hyper=hyper, copied=copied)
 
 
 def _scene_log_probs(
@@ -67,7 +96,6 @@ def _filter(
     label: Int[Array, " item"],
     owner: Int[Array, " label"],
     log_probs: Float[Array, "unit label"],
-    copy_prob: Float[Array, " item"],
     state: State,
     problem: Problem,
     scenes: Scenes,
@@ -93,6 +121,7 @@ def _filter(
     successor = (
         jnp.full(n_items, -1, jnp.int32).at[linked].set(jnp.arange(n_items, dtype=jnp.int32), mode="drop")
     )
+    copy_prob = _copy_prob(state.hyper, problem)
     log_copy, log_draw = jnp.log(copy_prob), jnp.log1p(-copy_prob)
 
     def redraw(batch: Array, label: Array) -> Array:

@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 from jax.nn import log_sigmoid
 from jax.ops import segment_sum
-from jax.scipy.special import gammaln
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from entscene.inference import quick
 from entscene.inference.gaussians import random_partners, run_points, spread
 from entscene.inference.lattice import redraw_hyper
 from entscene.inference.problem import Problem
@@ -55,7 +55,7 @@ def resample_looks(key: PRNGKeyArray, state: State, problem: Problem) -> State:
         )
         log_proposal = log_sigmoid(deviation) + log_sigmoid(-deviation)
 
-        urn = jnp.where(scenes.fresh, jnp.log(hyper.look_concentration * weight[move.labels] + earlier), 0)
+        urn = jnp.where(scenes.fresh, quick.log(hyper.look_concentration * weight[move.labels] + earlier), 0)
         score = segment_sum(urn, move.labels, n_slots) + (n_scenes > 0) * jnp.log(hyper.look_variety)
         score += gaussian_score(pool(points, move.labels, n_slots), prior)
         return (
@@ -130,10 +130,10 @@ def repertoire_log_prob(
     by_entity = segment_sum(state.recalled.astype(float), state.entity, problem.entity_slots)
     in_scenes = (
         recalls.sum() * jnp.log(concentration)
-        - jnp.where(scenes.fresh, jnp.log(concentration + seen), 0).sum()
+        - jnp.where(scenes.fresh, quick.log(concentration + seen), 0).sum()
     )
     return (
         in_scenes
         + (recalls > 0).sum() * jnp.log(variety)
-        + (gammaln(variety) - gammaln(variety + by_entity)).sum()
+        + (quick.gammaln(variety) - quick.gammaln(variety + by_entity)).sum()
     )

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from entscene.inference import quick
 from entscene.inference.gaussians import blurred, item_points, look_points, spread
 from entscene.inference.lattice import redraw_hyper
 from entscene.inference.problem import Problem
@@ -70,7 +71,9 @@ def _draw(
 
 def squared_miss(state: State, problem: Problem) -> Float[Array, " item"]:
     miss = problem.mean - state.entity_mean[state.entity]
-    return ((miss - state.look_offset[state.look] if problem.look_slots else miss) ** 2).sum(axis=1)
+    if problem.look_slots:
+        miss -= state.look_offset[state.look]
+    return quick.dot_rows(miss, miss)
 
 
 def feature_log_prob(hyper: Hyper, miss: Float[Array, " item"], problem: Problem) -> Float[Array, ""]:
@@ -83,5 +86,5 @@ def feature_log_prob(hyper: Hyper, miss: Float[Array, " item"], problem: Problem
 def normal_log_prob(
     vectors: Float[Array, "vector dim"], counted: Array, variance: Array, problem: Problem
 ) -> Float[Array, ""]:
-    squares = jnp.where(counted, (vectors.astype(float) ** 2).sum(axis=1), 0).sum()
+    squares = jnp.where(counted, quick.dot_rows(vectors.astype(float), vectors), 0).sum()
     return -(counted.sum() * problem.n_dims * jnp.log(2 * jnp.pi * variance) + squares / variance) / 2

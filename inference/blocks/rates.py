@@ -1,11 +1,11 @@
-"""The chances of a boundary, of a copy and of a mistaken overlap, given what happened."""
+"""The chances of a boundary and of a mistaken overlap, given what happened."""
 
 import jax
 import jax.numpy as jnp
-from jax.nn import log_sigmoid
 from jax.scipy.special import xlog1py, xlogy
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from entscene.inference import quick
 from entscene.inference.lattice import redraw_hyper
 from entscene.inference.problem import Problem
 from entscene.inference.state import Hyper, State
@@ -14,8 +14,8 @@ from entscene.models.sequences import scene_age, youth
 
 
 def resample_rates(key: PRNGKeyArray, state: State, problem: Problem) -> State:
-    """Redraw kappa and the weights of its covariates, then rho, rho_track and eps."""
-    boundary_key, flag_key = jax.random.split(key)
+    """Redraw kappa and the weights of its covariates, then eps."""
+    boundary_key, eps_key = jax.random.split(key)
     young = youth(scene_age(state.boundary))
     names = ("kappa", "duration_weight", "gap_weight", "context_weight")
     free = jnp.isnan(jnp.hstack([getattr(problem.fixed, name) for name in names]))
@@ -31,26 +31,22 @@ def resample_rates(key: PRNGKeyArray, state: State, problem: Problem) -> State:
         lambda hyper: boundary_log_prob(hyper, young, state, problem),
         (axes / jnp.sqrt(information)).T,
     )
+    return state._replace(hyper=hyper._replace(eps=_draw_eps(eps_key, state, problem)))
 
-    tallies = flag_tallies(state, problem)
-    deviation = jnp.sqrt((1 / (1 + tallies)).sum(axis=1))
-    names_of_flags = ("rho", "rho_track", "eps")
-    hyper = redraw_hyper(
-        flag_key,
-        hyper,
-        problem.fixed,
-        names_of_flags,
-        lambda hyper: flag_log_prob(hyper, tallies),
-        jnp.diag(deviation),
-    )
-    return state._replace(hyper=hyper)
+
+def _draw_eps(key: PRNGKeyArray, state: State, problem: Problem) -> Float[Array, ""]:
+    tally = flag_tallies(state, problem)[2]
+    direction = jnp.sqrt((1 / (1 + tally)).sum()).reshape(1, 1)
+    return redraw_hyper(
+        key, state.hyper, problem.fixed, ("eps",), lambda hyper: _log_prob(hyper.eps, tally), direction
+    ).eps
 
 
 def boundary_log_prob(
     hyper: Hyper, young: Float[Array, " unit"], state: State, problem: Problem
 ) -> Float[Array, ""]:
     log_odds = boundary_log_odds(problem.covariates, hyper.kappa, hyper.gap_weight, hyper.context_weight)
-    terms = log_sigmoid(jnp.where(state.boundary, 1, -1) * (log_odds + hyper.duration_weight * young))
+    terms = quick.log_sigmoid(jnp.where(state.boundary, 1, -1) * (log_odds + hyper.duration_weight * young))
     return jnp.where(problem.real_unit & ~problem.starts_video[:-1], terms, 0).sum()
 
 
@@ -67,5 +63,8 @@ def flag_tallies(state: State, problem: Problem) -> Float[Array, "3 2"]:
 
 
 def flag_log_prob(hyper: Hyper, tallies: Float[Array, "3 2"]) -> Float[Array, ""]:
-    probs = jnp.stack([hyper.rho, hyper.rho_track, hyper.eps])
-    return (xlogy(tallies[:, 0], probs) + xlog1py(tallies[:, 1], -probs)).sum()
+    return _log_prob(jnp.stack([hyper.rho, hyper.rho_track, hyper.eps]), tallies)
+
+
+def _log_prob(prob: Float[Array, "*event"], tally: Float[Array, "*event 2"]) -> Float[Array, ""]:
+    return (xlogy(tally[..., 0], prob) + xlog1py(tally[..., 1], -prob)).sum()

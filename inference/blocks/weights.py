@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax.scipy.special import gammaln, logsumexp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from entscene.inference import quick
 from entscene.inference.lattice import redraw_hyper
 from entscene.inference.problem import Problem
 from entscene.inference.scenes import current_scenes
@@ -43,7 +44,7 @@ def resample_weights(key: PRNGKeyArray, state: State, problem: Problem) -> State
 
     def log_likelihood(hyper: Hyper) -> Array:
         shape = hyper.gamma / problem.components
-        rising = more_than @ jnp.log(shape + jnp.arange(n_items))
+        rising = quick.dot_rows(more_than, quick.log(shape + jnp.arange(n_items)))
         exposed = ((shape + tables) * jnp.log1p(exposure / hyper.alpha_rate)).sum()
         return rising - exposed - tables.sum() * jnp.log(hyper.alpha_rate)
 

@@ -116,7 +116,7 @@ def test_a_lattice_walk_keeps_a_skewed_law():
 @given(st.floats(1, 100), st.floats(0.5, 2), st.floats(3, 100), st.floats(0, 1))
 def test_the_grid_is_close_for_usual_scenes(typical_mass, ratio, n_draws, shift):
     grid = make_grid(jnp.array(typical_mass), jnp.array(shift), 32)
-    assert abs(log_grid_error(grid, jnp.array(typical_mass * ratio), jnp.array(n_draws))) < 0.5
+    assert abs(log_grid_error(grid, jnp.array([[typical_mass * ratio]]), jnp.array([[n_draws]]))) < 0.5
 
 
 @given(seeds)
