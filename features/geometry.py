@@ -1,4 +1,4 @@
-"""Standardised features, and each point's neighbours, in time linear in the number of points."""
+"""Standardised and whitened features, in time linear in the number of points."""
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -14,8 +14,9 @@ _HOPS = 3
 _TIGHT = 0.1
 """Clusters with less scatter than this need no help, and chance likenesses would only distort them."""
 _MOST_PASSES, _SWAMPING_SHARE = 4, 0.25
-_NEIGHBOUR_RANKS = np.array([[1, 2, 3, 4, 5, 7, 10, 15, 25, 48], [1, 1, 2, 2, 3, 4, 5, 6, 7, 8]])
-_CROWD_PENALTY = np.array([0.0, 0.3], np.float32)
+_LOOK_WIDENING, _NARROWEST_LOOKS, WIDEST_LOOKS = 3.0, 0.05, 0.6
+_COSINE_OF_A_CAST, _COSINE_OF_ONE_FACE = 0.3, 0.75
+"""The most that two rows at random have, on average."""
 
 
 def group_means(
@@ -29,26 +30,29 @@ def spread_sample(n_points: int, size: int = SAMPLE) -> Int[np.ndarray, " sample
     return np.linspace(0, n_points - 1, min(n_points, size)).astype(int)
 
 
-def standardise(features: Float[np.ndarray, "row dim"]) -> Float[np.ndarray, "row kept"]:
-    """Drop constant features, centre the rest, and scale all by one number to a mean variance of 1."""
+def standardise(features: Float[np.ndarray, "row dim"], centre: bool = True) -> Float[np.ndarray, "row kept"]:
+    """Drop constant features, centre the rest, and scale all by one number to a mean square of 1."""
     varies = np.ptp(features, axis=0) > 0
     if not varies.any():
         return np.zeros((len(features), 1), np.float32)
     centred = features[:, varies]
-    centred = centred - centred.mean(axis=0, dtype=float).astype(centred.dtype)
+    centred = centred - centre * centred.mean(axis=0, dtype=float).astype(centred.dtype)
     centred /= np.abs(centred).max()  # so that squares neither overflow nor vanish
     centred /= np.sqrt(np.einsum("ij,ij->i", centred, centred).mean(dtype=float) / centred.shape[1])
     return centred.astype(np.float32, copy=False)
 
 
 def whiten(
-    features: Float[np.ndarray, "row dim"], item: Int[np.ndarray, " row"], dimensions: int
+    features: Float[np.ndarray, "row dim"],
+    item: Int[np.ndarray, " row"],
+    dimensions: int,
+    anchored: bool = False,
 ) -> Float[np.ndarray, "row kept"]:
     """Make an entity's scatter round, as the model takes it to be, and give every item one length.
 
     Faces vary most along a few directions (pose, light, blur), along which a round Gaussian would split
     a person. Those directions are found as the scatter of each item about the items that resemble it,
-    and those that resemble them in turn.
+    and those that resemble them in turn. `anchored` says that the origin is the centre of all faces.
     """
     if features.shape[1] < MANY_DIMS or item.max() < MANY_DIMS:
         return features
@@ -61,8 +65,8 @@ def whiten(
     repeats = np.flatnonzero(np.bincount(item)[item] > 1)
     repeats = repeats[spread_sample(len(repeats), 2 * SAMPLE)]
     for attempt in range(_MOST_PASSES):
-        rarity, scatter = _scatter((sample - centre) @ to_round, features.shape[1])
-        centre = np.average(sample, axis=0, weights=rarity)
+        rarity, scatter = _scatter((sample - centre) @ to_round, features.shape[1], anchored and not attempt)
+        centre = _centre(sample, rarity, anchored)
         # In raw pixels a direction or two swamp the rest, and likeness means little until they are gone.
         # How the rows of a track differ shows them without it.
         swamped = np.linalg.norm(scatter, 2) ** 2 > _SWAMPING_SHARE * (scatter**2).sum()
@@ -81,16 +85,23 @@ def whiten(
     return rows * np.float32(rows.shape[1] ** 0.5) / np.maximum(length, 0.1 * length.mean())[item]
 
 
+def _centre(
+    sample: Float[np.ndarray, "point dim"], rarity: Float[np.ndarray, " point"], anchored: bool
+) -> Float[np.ndarray, " dim"]:
+    """Weighing items by their rarity counts each entity about once, however long it is on screen.
+
+    The mean of a few entities is shrunk to an origin that is known, and that of one is no centre at all.
+    """
+    return np.average(sample, axis=0, weights=rarity) * (1 - anchored / rarity.sum())
+
+
 def _scatter(
-    sample: Float[np.ndarray, "point dim"], n_features: int
+    sample: Float[np.ndarray, "point dim"], n_features: int, anchored: bool
 ) -> tuple[Float[np.ndarray, " point"], Float[np.ndarray, "point dim"]]:
     """Each point's rarity, and its offset from the points that resemble it."""
-    for _ in range(2):
-        alike = _alike(sample, n_features)
-        # Weighing items by their rarity counts each entity about once, however long it is on screen.
-        rarity = 1 / alike.sum(axis=1)
-        sample = sample - np.average(sample, axis=0, weights=rarity)
-    smooth = sample
+    rarity = 1 / _alike(sample, n_features).sum(axis=1)
+    alike = _alike(sample - _centre(sample, rarity, anchored), n_features)
+    rarity, smooth = 1 / alike.sum(axis=1), sample
     for _ in range(_HOPS):
         smooth = rarity[:, None] * (alike @ smooth)
     return rarity, sample - smooth
@@ -110,18 +121,38 @@ def typical_scatter(points: Float[np.ndarray, "point dim"]) -> float:
     return float(np.median((squares * count / (count - 1).clip(1))[count > 1]))
 
 
-def mean_cosine(features: Float[np.ndarray, "row dim"]) -> float:
-    """How alike two rows at random are, for identity embeddings: signed, and of one length. Otherwise the
-    origin means nothing, and this is 0."""
+def look_variance(points: Float[np.ndarray, "item dim"]) -> float:
+    """Wider than the typical scatter. Real looks have heavy tails, and under a variance that fits the
+    bulk of them, each odd pose of a lead becomes a person."""
+    if points.shape[1] < MANY_DIMS:
+        return _NARROWEST_LOOKS
+    scatter = typical_scatter(points)
+    # The upper bound leaves room for entities to differ, unless all the variance is scatter.
+    return float(np.clip(_LOOK_WIDENING * scatter, _NARROWEST_LOOKS, max(WIDEST_LOOKS, 1.3 * scatter)))
+
+
+def one_face_dominates(features: Float[np.ndarray, "row dim"], overlaps: Int[np.ndarray, "pair 2"]) -> bool:
+    """Whether these are identity embeddings (signed, and of one length) that mostly show one person.
+
+    Some networks point all faces one way. That shows as rows more alike than one person's are, or as
+    likeness between faces that share the screen.
+    """
     sample = features[spread_sample(len(features))].astype(float)
     length = np.linalg.norm(sample, axis=1)
-    if length.std() >= 0.1 * length.mean() or not 0.35 < (sample < 0).mean() < 0.65:
-        return 0.0
-    return float(((sample / length[:, None]).mean(axis=0) ** 2).sum())
+    if (
+        sample.shape[1] < MANY_DIMS
+        or length.std() >= 0.1 * length.mean()
+        or not 0.35 < (sample < 0).mean() < 0.65
+    ):
+        return False
+    one, other = _unit(features[overlaps[spread_sample(len(overlaps))]].astype(float)).transpose(1, 0, 2)
+    if len(overlaps) > len(features) / 20 and np.median((one * other).sum(axis=1)) > _COSINE_OF_A_CAST:
+        return False
+    return bool(_COSINE_OF_A_CAST < (_unit(sample).mean(axis=0) ** 2).sum() < _COSINE_OF_ONE_FACE)
 
 
-def _unit(points: Float[np.ndarray, "point dim"]) -> Float[np.ndarray, "point dim"]:
-    return points / np.linalg.norm(points, axis=1, keepdims=True).clip(1e-12)
+def _unit(points: Float[np.ndarray, "*point dim"]) -> Float[np.ndarray, "*point dim"]:
+    return points / np.linalg.norm(points, axis=-1, keepdims=True).clip(1e-12)
 
 
 def _alike(points: Float[np.ndarray, "point dim"], n_features: int) -> Float[np.ndarray, "point point"]:
@@ -129,43 +160,3 @@ def _alike(points: Float[np.ndarray, "point dim"], n_features: int) -> Float[np.
     directions = _unit(points)
     alike = directions @ directions.T > max(_ALIKE, 2.3 / n_features**0.5)
     return (alike | np.eye(len(points), dtype=bool)).astype(float)
-
-
-def neighbours(
-    points: Float[np.ndarray, "point dim"],
-) -> tuple[Int[np.ndarray, "point rank"], Float[np.ndarray, " point"]]:
-    """Some near points for each point, and how many points crowd around it.
-
-    Half are the nearest; the others favour points in no crowd, which a crowd would otherwise hide. Large
-    sets are searched within the leaves of two random projection trees, so the result is approximate.
-    """
-    found = np.empty((len(points), *_NEIGHBOUR_RANKS.shape), np.int32)
-    crowd = np.empty(len(points), np.float32)
-    n_trees = 1 if len(points) <= SAMPLE else 2
-    for tree in range(n_trees):
-        for leaf in _leaves(points, np.arange(len(points)), np.random.default_rng(tree)):
-            squares = (points[leaf] ** 2).sum(axis=1)
-            distance = (squares[:, None] + squares - 2 * points[leaf] @ points[leaf].T) / points.shape[1]
-            crowd[leaf] = (distance < 1.2).sum(axis=1).clip(1)
-            np.fill_diagonal(distance, -np.inf)
-            for kind, (ranks, penalty) in enumerate(zip(_NEIGHBOUR_RANKS, _CROWD_PENALTY, strict=True)):
-                ranked = _smallest(distance + penalty * np.log(crowd[leaf]), ranks[tree::n_trees] % len(leaf))
-                found[leaf, kind, tree::n_trees] = leaf[ranked]
-    return found.reshape(len(points), -1), crowd
-
-
-def _smallest(
-    values: Float[np.ndarray, "row column"], ranks: Int[np.ndarray, " rank"]
-) -> Int[np.ndarray, "row rank"]:
-    nearest = np.argpartition(values, ranks.max(), axis=1)[:, : ranks.max() + 1]
-    return np.take_along_axis(nearest, np.take_along_axis(values, nearest, 1).argsort(axis=1)[:, ranks], 1)
-
-
-def _leaves(
-    points: Float[np.ndarray, "point dim"], members: Int[np.ndarray, " member"], rng: np.random.Generator
-) -> list[np.ndarray]:
-    if len(members) <= SAMPLE:
-        return [members]
-    one, other = points[rng.choice(members, 2)]
-    halves = np.array_split(members[np.argsort(points[members] @ (one - other))], 2)
-    return [leaf for half in halves for leaf in _leaves(points, half, rng)]

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from entscene.features.geometry import group_means, neighbours
+from entscene.features.geometry import group_means
+from entscene.features.neighbours import neighbours
 from entscene.inference.state import Hyper
 from entscene.models.design import HYPERPARAMETERS, Design
 from entscene.models.distributions import track_statistics

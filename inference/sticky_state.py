@@ -9,7 +9,7 @@ import numpy as np
 from jax.ops import segment_sum
 from jaxtyping import Array, Bool, Float, Int
 
-from entscene.features.geometry import neighbours
+from entscene.features.neighbours import neighbours
 from entscene.inference.problem import pad, padded_length
 from entscene.models.design import Design
 from entscene.models.runtime import bucket

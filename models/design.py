@@ -12,10 +12,11 @@ from jaxtyping import Bool, Float, Int
 from entscene.features.errors import InputError
 from entscene.features.geometry import (
     MANY_DIMS,
+    WIDEST_LOOKS,
     group_means,
-    mean_cosine,
+    look_variance,
+    one_face_dominates,
     standardise,
-    typical_scatter,
     whiten,
 )
 from entscene.features.tracklets import Tracklets, read_tracklets
@@ -27,8 +28,7 @@ _MOST_CELLS = 2**28
 """Each chain holds a few arrays of units by entities."""
 CROWDED = 0.8
 """The share of a truncation above which it is raised."""
-_COSINE_OF_A_CAST = 0.3
-_LOOK_WIDENING, _NARROWEST_LOOKS, _WIDEST_LOOKS, _ITEM_SHARE = 3.0, 0.05, 0.6, 0.2
+_ITEM_SHARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,8 +115,8 @@ class Design:
         from_data = {}
         if self.looks and self.look_var is not None:
             from_data["look_var"] = self.look_var
-            if self.look_var > _WIDEST_LOOKS:
-                # Learnt from a single entity it falls to 0, and copies of that entity then cost nothing.
+            if self.look_var > WIDEST_LOOKS:
+                # All is scatter. Learnt from one entity this falls to 0, and its copies then cost nothing.
                 from_data["entity_var"] = 1.0
             if self.n_dims >= MANY_DIMS:
                 # Learnt, an item's scatter about its look shrinks until every odd item is a look.
@@ -172,12 +172,11 @@ def make_design(table: Any, model: str = "entscene", settings: Mapping[str, Any]
     item, predecessor = np.arange(len(rows.unit)), rows.predecessor
     if features is not None and chosen.track_noise:
         item, predecessor = find_tracks(rows, features)
-    if features is not None and chosen.whiten:
-        features = whiten(features, item, chosen.dimensions)
-
-    look_var = None
-    if rows.features is not None and features is not None:
-        look_var = _look_var(rows.features, group_means(features, item))
+    if rows.features is not None and features is not None and chosen.whiten:
+        # Centred on their own mean, one person's looks would spread out like a whole cast.
+        anchored = one_face_dominates(rows.features, rows.overlaps)
+        features = standardise(rows.features, centre=False) if anchored else features
+        features = whiten(features, item, chosen.dimensions, anchored)
 
     first_row = np.unique(item, return_index=True)[1]
     label = np.full(len(first_row), -1)
@@ -201,20 +200,8 @@ def make_design(table: Any, model: str = "entscene", settings: Mapping[str, Any]
         features=features,
         together=np.ones(len(overlaps), int),
         context_names=rows.context_names,
-        look_var=look_var,
+        look_var=None if features is None else look_variance(group_means(features, item)),
     )
-
-
-def _look_var(raw: Float[np.ndarray, "row raw"], points: Float[np.ndarray, "item dim"]) -> float:
-    """Wider than the typical scatter. Real looks have heavy tails, and under a variance that fits the
-    bulk of them, each odd pose of a lead becomes a person."""
-    if points.shape[1] < MANY_DIMS:
-        return _NARROWEST_LOOKS
-    scatter = typical_scatter(points)
-    # The upper bound leaves room for entities to differ, unless all the variance is scatter.
-    look_var = np.clip(_LOOK_WIDENING * scatter, _NARROWEST_LOOKS, max(_WIDEST_LOOKS, 1.3 * scatter))
-    # Standardising blows one person's looks up to the size of a whole cast.
-    return float(look_var * np.clip(mean_cosine(raw) / _COSINE_OF_A_CAST, 1, 2) ** 2)
 
 
 def _components(rows: Tracklets, settings: Settings) -> int:

@@ -34,3 +34,11 @@ def tiny_design(model="entscene", *, features=True, links=True, named=(), compon
 def within_chance(z):
     """A Bonferroni bound, which an exact sampler passes 999 times in 1,000."""
     return z.abs().max(skipna=False) < norm.isf(0.001 / 2 / len(z))
+
+
+def embeddings_of_one_person(offset=1.2):
+    """Rows of unit length from 30 looks, about a mean that is `offset` from the origin."""
+    rng = np.random.default_rng(0)
+    looks = rng.normal(size=(30, 64))[rng.integers(30, size=200)] + 0.5 * rng.normal(size=(200, 64))
+    rows = looks + offset * rng.normal(size=64)
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)

@@ -7,6 +7,7 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
+from tiny import embeddings_of_one_person
 
 import entscene
 from entscene.cli import main
@@ -221,8 +222,16 @@ def test_a_few_names_name_the_clusters(episode):
         np.ones((1, 3)),
         np.ones((12, 3)),
         np.column_stack([np.ones(40), np.random.default_rng(0).normal(size=(40, 32))]),
+        embeddings_of_one_person(),
     ],
-    ids=["one row", "one person", "one row of features", "constant features", "one person's features"],
+    ids=[
+        "one row",
+        "one person",
+        "one row of features",
+        "constant features",
+        "one person's features",
+        "one person's looks",
+    ],
 )
 def test_the_smallest_inputs_are_valid(table, tmp_path):
     result = entscene.fit(table, **BRIEF)
@@ -242,6 +251,17 @@ def test_tight_clusters_are_persons_and_the_truncation_makes_room(n_persons, dim
     )
     assert adjusted_rand(person, result.tracklets.entity) > 0.95
     assert result.run["settings"]["components"] > n_persons / 0.8
+
+
+@slow
+@pytest.mark.parametrize("ranks", [[0], [1], [2], [0, 5]])
+def test_a_real_lead_stays_whole_alone_or_beside_a_guest(shared, ranks):
+    with np.load(shared / "data/episodes/bbt_s01e02.npz") as stored:
+        table = pd.DataFrame({name: list(values) for name, values in stored.items()})
+    table = table[table.true_entity.isin(table.true_entity.value_counts().index[ranks])]
+    found = entscene.fit(table, **BRIEF | {"warmup": 100}).tracklets
+    assert found.groupby("true_entity").entity.nunique().max() == 1
+    assert found.entity.nunique() == len(ranks)
 
 
 @slow

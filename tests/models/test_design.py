@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from tiny import embeddings_of_one_person
 
 from entscene.features.errors import InputError
-from entscene.features.geometry import neighbours
+from entscene.features.neighbours import neighbours
 from entscene.models.design import make_design
 from entscene.models.settings import PARTS, parse_settings
 
@@ -74,12 +75,19 @@ def test_overlaps_are_dropped_only_where_both_are_named():
     assert not len(make_design(table, settings={"overlap": False}).overlaps)
 
 
-def test_looks_are_widened_for_embeddings_that_all_point_one_way():
-    rng = np.random.default_rng(0)
-    looks = rng.normal(size=(30, 64))[rng.integers(30, size=200)] + 0.5 * rng.normal(size=(200, 64))
-    one_person = looks + 1.2 * rng.normal(size=64)
-    unit_length = one_person / np.linalg.norm(one_person, axis=1, keepdims=True)
-    assert make_design(unit_length).fixed["look_var"] > 2 * make_design(looks).fixed["look_var"]
+def test_only_one_persons_embeddings_keep_their_origin():
+    def keeps_origin(offset, **columns):
+        features = embeddings_of_one_person(offset)
+        return (
+            np.linalg.norm(make_design(pd.DataFrame(columns | {"features": list(features)})).features.mean(0))
+            > 2
+        )
+
+    in_pairs = np.arange(200) // 2
+    assert keeps_origin(1.2)
+    assert not keeps_origin(0), "no face dominates"
+    assert not keeps_origin(4), "the network points all faces one way"
+    assert not keeps_origin(1.2, start=in_pairs, end=in_pairs + 1), "faces that share the screen are as alike"
 
 
 def test_too_many_names_are_refused():
