@@ -6,11 +6,13 @@ Cold is with an empty compilation cache. The function is timed on its second cal
 """
 
 import json
+import shutil
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 from timing import DATA, in_process, print_table, require_data
 
 import entscene
@@ -20,7 +22,7 @@ FLAGS = [word for name, value in BRIEF.items() for word in (f"--{name}", value)]
 
 
 def command(folder, *arguments):
-    out = [] if arguments[0] in ("--help", "evaluate") else ["--out", folder / arguments[0]]
+    out = [] if arguments[0] in ("--help", "evaluate", "learn") else ["--out", folder / arguments[0]]
     return in_process(["-m", "entscene", *arguments, *out], ENTSCENE_CACHE=str(folder / "cache"))
 
 
@@ -31,10 +33,25 @@ def second_call(function):
     return time.perf_counter() - began
 
 
+def write_boxes(path, n_frames=15_000):
+    """Ten minutes of two faces, which change every 100 frames."""
+    rng, (frame, side) = np.random.default_rng(9), np.divmod(np.arange(2 * n_frames), 2)
+    features = rng.normal(size=(n_frames // 50, 128))[frame // 100 * 2 + side] + rng.normal(
+        0, 0.3, (len(frame), 128)
+    )
+    np.savez(
+        path, frame=frame, x1=300 * side, y1=0 * side, x2=300 * side + 80, y2=0 * side + 80, features=features
+    )
+    return path
+
+
 def commands(folder):
     table, turns = folder / "simulate" / "tracklets.npz", folder / "turns.csv"
     simulated = entscene.simulate(600, dims=1, seed=9)
-    simulated.drop(columns="features").rename(columns={"true_entity": "entity"}).to_csv(turns)
+    simulated.drop(columns="features").assign(
+        entity=simulated.true_entity, known=simulated.true_scene
+    ).to_csv(turns)
+    boxes = write_boxes(folder / "boxes.npz")
     shots, detections = DATA / "shot-features" / "bbc_06.npz", DATA / "kitchen" / "detections.csv"
     video, samplers = DATA / "video" / "sintel_trailer.mp4", ["blocked", "single-site"]
     cases = {
@@ -48,9 +65,15 @@ def commands(folder):
             lambda: entscene.compare(turns, samplers, **BRIEF),
         ),
         "ablate": ([turns, *FLAGS], lambda: entscene.ablate(turns, **BRIEF)),
+        "learn": ([turns, "--scene", "known"], lambda: entscene.learn(turns, scene="known")),
+        "tracklets": ([boxes, "--fps", 25], lambda: entscene.tracklets(boxes, fps=25)),
         "lsu": ([shots], lambda: entscene.lsu(shots)),
         "reid": ([detections], lambda: entscene.reid(detections)),
         "shots": ([video, "--no-cache"], lambda: entscene.shots(video, cache=False)),
+        "extract": (
+            [video, "--preset", "paper", "--no-cache"],
+            lambda: entscene.extract(video, preset="paper", cache=False),
+        ),
         "run": (
             [video, "--preset", "paper", "--no-cache", *FLAGS],
             lambda: entscene.run(video, preset="paper", cache=False, **BRIEF),
@@ -58,14 +81,15 @@ def commands(folder):
     }
     rows = []
     for name, (arguments, function) in cases.items():
-        (cold, _), (warm, memory) = (command(folder, name, *arguments) for _ in range(2))
+        shutil.rmtree(folder / "cache", ignore_errors=True)
+        cold, warm = (command(folder, name, *arguments) for _ in range(2))
         rows.append(
             [
                 f"`{name}`",
-                f"{cold:.1f}",
-                f"{warm:.1f}",
+                f"{cold.wall:.1f}",
+                f"{warm.wall:.1f}",
                 f"{second_call(function):.1f}" if function else "",
-                f"{memory:.1f}",
+                f"{warm.megabytes / 1024:.1f}",
             ]
         )
         print(*rows[-1], file=sys.stderr, flush=True)
@@ -84,7 +108,7 @@ def scale(folder):
         if name.startswith("Simulated"):
             command(folder, "simulate", "--rows", size, "--videos", videos, "--seed", 11)
             table = folder / "simulate" / "tracklets.npz"
-        wall, memory = command(folder, "fit", table, "--warmup", 25, "--draws", 25)
+        wall, _, megabytes = command(folder, "fit", table, "--warmup", 25, "--draws", 25)
         run = json.loads((folder / "fit" / "run.json").read_text())
         sweep = 1000 * run["seconds"]["sampling"] / (run["warmup"] + run["draws"])
         rows.append(
@@ -95,7 +119,7 @@ def scale(folder):
                 f"{sweep:.0f}",
                 f"{run['seconds']['compiling']:.0f}",
                 f"{wall:.0f}",
-                f"{memory:.2f}",
+                f"{megabytes / 1024:.2f}",
             ]
         )
         print(*rows[-1], file=sys.stderr, flush=True)

@@ -3,20 +3,19 @@
 python benchmarks/paper_tables.py [segmentation] [matching]
 """
 
-import os
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from timing import DATA, print_table, require_data
 
 import entscene
 from entscene.api._study import MEASURES, accuracy
 from entscene.api.compare import paper_variances
 from entscene.models.design import make_design
 
-DATA = Path(os.environ.get("ENTSCENE_SHARED", Path(__file__).parents[2] / "shared")) / "data"
 EPISODES = sorted(DATA.glob("episodes/bbt_*.npz"))
+DEFAULTS = {"progress": False}
 SCHEDULE = {"chains": 2, "warmup": 100, "draws": 100, "progress": False}
 METHODS = {
     "blocked, default model": ("entscene", "blocked"),
@@ -40,10 +39,9 @@ SHOTS_IN_SNIPPET, FEWEST_SHOTS = 1 / 3, 9
 
 
 def show(title, table):
-    print(f"\n{title}\n\n| {' | '.join(['Method', *table.columns])} |\n|{' --- |' * (1 + table.shape[1])}")
-    for name, row in table.iterrows():
-        cells = (f"{round(value, 1):g}" if value > 1 else f"{value:.3f}" for value in row)
-        print(f"| {' | '.join([name, *cells])} |", flush=True)
+    cells = table.map(lambda value: f"{round(value, 1):g}" if value > 1 else f"{value:.3f}")
+    print(f"{title}\n")
+    print_table(["Method", *table.columns], cells.itertuples())
 
 
 def segmentation():
@@ -52,7 +50,9 @@ def segmentation():
         for path in EPISODES:
             # As in `compare`, every sampler of the paper's model has the same Gaussians.
             settings = paper_variances(make_design(path, model)) if model == "paper" else {}
-            result = entscene.fit(path, model, sampler, settings, **SCHEDULE)
+            result = entscene.fit(
+                path, model, sampler, settings, **(DEFAULTS if model == "entscene" else SCHEDULE)
+            )
             found = accuracy(result, (*MEASURES, "ns2", "entities", "true_scenes", "true_entities"))
             scores[method, path.stem] = found | {"converged": result.converged}
             print(method, path.stem, result.run["seconds"], file=sys.stderr)
@@ -136,7 +136,6 @@ def matching():
 
 
 if __name__ == "__main__":
-    if not EPISODES:
-        sys.exit(f"No episodes in {DATA}; set ENTSCENE_SHARED to the shared folder.")
+    require_data()
     for part in sys.argv[1:] or ["segmentation", "matching"]:
         {"segmentation": segmentation, "matching": matching}[part]()

@@ -1,16 +1,28 @@
 """Effective draws of the scene count a second: blocked beside single-site and NumPyro, on one posterior.
 
-python benchmarks/samplers.py [episode] [tiny] [small]
+python benchmarks/samplers.py [faces] [names] [small]
 """
 
-import os
 import sys
-from pathlib import Path
+
+import pandas as pd
+from timing import DATA, print_table, require_data
 
 import entscene
 from entscene.inference.diagnostics import rhat_and_ess
 
-DATA = Path(os.environ.get("ENTSCENE_SHARED", Path(__file__).parents[2] / "shared")) / "data"
+COLUMNS = [
+    "Input",
+    "Sampler",
+    "Draws",
+    "Scenes",
+    "R-hat",
+    "ESS",
+    "Compiling, s",
+    "Sampling, s",
+    "ESS/s",
+    "Ratio",
+]
 
 
 def race(name, table, settings, sweeps):
@@ -25,32 +37,34 @@ def race(name, table, settings, sweeps):
         best = best or ess / sampling
         cells = [name, sampler, f"2 x {draws:,}", f"{n_scenes.mean():.1f}", f"{rhat:.2f}", f"{ess:.0f}"]
         cells += [f"{seconds['compiling']:.0f}", f"{sampling:.1f}", f"{ess / sampling:.3g}"]
-        print(f"| {' | '.join(cells)} | {best * sampling / ess:,.1f} |", flush=True)
+        yield [*cells, f"{best * sampling / ess:,.1f}"]
 
 
-def episode():
-    path = DATA / "episodes/bbt_s01e01.npz"
-    if not path.exists():
-        print(f"No {path}; set ENTSCENE_SHARED to the shared folder.", file=sys.stderr)
-        return
-    race(path.stem, path, {}, {"blocked": (100, 400), "single-site": (100, 800)})
+def first_episode(name):
+    table = pd.read_csv(DATA / "casts" / name)
+    return table[table.video == table.video[0]]
 
 
-def tiny():
-    settings = {"components": 6}
-    table = entscene.simulate(200, dims=4, settings=settings | {"kappa": 0.7})
-    race("200 simulated rows", table, settings, {"blocked": (100, 1000), "numpyro": (100, 300)})
+def faces():
+    sweeps = dict.fromkeys(["blocked", "single-site"], (200, 3000))
+    yield from race("Faces of bbt_s01e01", DATA / "episodes/bbt_s01e01.npz", {}, sweeps)
+
+
+def names():
+    sweeps = dict.fromkeys(["blocked", "single-site"], (200, 3000))
+    for name in ("bbt.csv", "got.csv"):
+        yield from race(f"Names of the first episode of {name}", first_episode(name), {}, sweeps)
 
 
 def small():
+    sweeps = {"blocked": (100, 2000), "numpyro": (100, 400)}
     settings = {"components": 8}
     table = entscene.simulate(500, dims=32, settings=settings | {"kappa": 0.85})
-    race("500 simulated rows", table, settings, {"blocked": (100, 500), "numpyro": (30, 70)})
+    yield from race("500 simulated faces", table, settings, sweeps)
+    yield from race("The first 300 names of bbt.csv", first_episode("bbt.csv")[:300], {}, sweeps)
 
 
 if __name__ == "__main__":
-    columns = "Input | Sampler | Draws | Scenes | R-hat | ESS | Compiling, s | Sampling, s | ESS/s | Ratio"
-    print(f"| {columns} |")
-    print("|" + " --- |" * 10)
-    for part in sys.argv[1:] or ["episode", "tiny", "small"]:
-        {"episode": episode, "tiny": tiny, "small": small}[part]()
+    require_data()
+    parts = [globals()[name] for name in sys.argv[1:] or ["faces", "names", "small"]]
+    print_table(COLUMNS, (row for part in parts for row in part()))

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import pandas as pd
 from dynamax_sweep import dynamax_sweep, separated_states
-from timing import DATA, milliseconds
+from timing import DATA, milliseconds, show
 
 import entscene
 from entscene.inference.keys import chain_key
@@ -85,14 +85,11 @@ def recovery():
 
 
 def accuracy():
-    cases = [("other/mocap6.npz", {"components": 12}), ("other/mocap6.npz", {"components": 20})]
-    cases += [("other/mocap6.npz", {"components": 64})]
-    for name, settings in cases:
+    for settings in ({"components": 12}, {"components": 20}, {"components": 64}, {}):
         options = {"chains": 2, "warmup": 300, "draws": 200, "progress": False}
-        result = entscene.fit(DATA / name, "sticky-hdp-hmm", settings=settings, **options)
+        result = entscene.fit(DATA / "other/mocap6.npz", "sticky-hdp-hmm", settings=settings, **options)
         truth, found = result.tracklets.true_entity, result.tracklets.entity
         yield {
-            "data": name,
             "settings": settings,
             "true states": truth.nunique(),
             "found": found.nunique(),
@@ -109,7 +106,4 @@ if __name__ == "__main__":
         if part is accuracy and not DATA.is_dir():
             print(f"No real data in {DATA}; set ENTSCENE_SHARED to its folder.")
         elif part.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            table = pd.DataFrame(part()).round(2).astype(str)
-            for row in [table.columns, ["---"] * table.shape[1], *table.to_numpy()]:
-                print(f"| {' | '.join(row)} |")
-            print()
+            show(part.__name__.capitalize(), part())

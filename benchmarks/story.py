@@ -4,7 +4,6 @@ python benchmarks/story.py [scenes] [refit] [groups] [objects] [depth] [speed]
 """
 
 import itertools
-import os
 import subprocess
 import sys
 import tempfile
@@ -16,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
+from timing import DATA, show
 
 import entscene
 from entscene.features.object_table import read_detections
@@ -29,14 +29,7 @@ ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 from synthetic_sets import episode, room, shuffle_views  # noqa: E402
 
-DATA = Path(os.environ.get("ENTSCENE_SHARED", ROOT.parent / "shared")) / "data"
 SETS = ("rai", "bbc", "ovsd")
-
-
-def show(title, rows):
-    table = pd.DataFrame(rows).map(lambda cell: f"{cell:.3f}" if isinstance(cell, float) else str(cell))
-    lines = [table.columns, ["---"] * table.shape[1], *table.to_numpy()]
-    print(f"\n{title}\n", *(f"| {' | '.join(line)} |" for line in lines), sep="\n", flush=True)
 
 
 def videos(*sets):

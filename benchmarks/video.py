@@ -8,16 +8,13 @@ fresh process with stages off, so start-up counts. The long videos are the 720p 
 
 import argparse
 import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import av
 import pandas as pd
+from timing import SHARED, in_process, require_data
 
-SHARED = Path(os.environ.get("ENTSCENE_SHARED", Path(__file__).parents[2] / "shared"))
 VIDEOS, WEIGHTS = SHARED / "data/video", SHARED / "weights"
 
 
@@ -37,16 +34,8 @@ def repeat(source, times, path):
     return float(times * ticks * time_base)
 
 
-def measure(module, *arguments):
-    """Wall seconds, CPU seconds and peak megabytes."""
-    began = time.perf_counter()
-    with subprocess.Popen(
-        [sys.executable, "-m", module, *map(str, arguments)], stdout=subprocess.DEVNULL
-    ) as child:
-        _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise SystemExit(f"{module} failed")
-    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+def measure(*arguments):
+    return in_process(["-m", *arguments])
 
 
 def ours(video, out, *options):
@@ -120,8 +109,7 @@ def main():
     )
     parser.add_argument("--only", choices=("accuracy", "speed"))
     args = parser.parse_args()
-    if not VIDEOS.is_dir():
-        raise SystemExit(f"no videos in {SHARED}; set ENTSCENE_SHARED to the shared folder")
+    require_data()
     with tempfile.TemporaryDirectory() as scratch:
         if args.only != "speed":
             accuracy(Path(scratch), args.quick)

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from story import DATA, SETS, inputs, show, videos
+from story import SETS, inputs, videos
+from timing import DATA, show
 
 import entscene
 from entscene.inference.estimates import best_boundaries

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from entscene.inference.problem import Problem
-from entscene.inference.regroup import Points, pool
+from entscene.inference.regroup import Points, pick_partners, pool
 from entscene.inference.state import Hyper, State
 from entscene.models.entscene import NOISE_FLOOR
 from entscene.models.sequences import run_start
@@ -52,10 +52,5 @@ def random_partners(
     """
     noise = jax.random.uniform(key, (3 * len(problem.unit) + 1,), jnp.float32)
     (kind, which, priority), doubtful = noise[1:].reshape(3, -1), noise[0] < 0.7
-    rank = (which * problem.neighbours.shape[1]).astype(jnp.int32)
-    near, anywhere = (
-        problem.neighbours[jnp.arange(len(rank)), rank],
-        (which * problem.n_items).astype(jnp.int32),
-    )
-    partner = jnp.where(kind < jnp.where(doubtful, 0.1, far), anywhere, near)
+    partner = pick_partners(which, kind < jnp.where(doubtful, 0.1, far), problem.neighbours, problem.n_items)
     return partner, priority * jnp.where(doubtful, problem.crowd**2, 1)

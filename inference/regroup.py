@@ -64,6 +64,17 @@ def pool(points: Points, labels: Int[Array, " point"], n_slots: int) -> Points:
     return Points(total / jnp.where(precision > 0, precision, 1)[:, None], precision)
 
 
+def pick_partners(
+    uniform: Float[Array, " point"],
+    far: Bool[Array, " point"],
+    neighbours: Int[Array, "point rank"],
+    n_real: Array,
+) -> Int[Array, " point"]:
+    """One of each point's neighbours, or where `far`, any point at all."""
+    near = neighbours[jnp.arange(len(uniform)), (uniform * neighbours.shape[1]).astype(jnp.int32)]
+    return jnp.where(far, (uniform * n_real).astype(jnp.int32), near)
+
+
 def gaussian_score(clusters: Points, prior: Prior) -> Float[Array, " slot"]:
     """Log marginal likelihoods, less what no clustering changes."""
     ratio = prior.variance * clusters.precision

@@ -6,7 +6,7 @@ from jax.ops import segment_sum
 from jax.scipy.special import gammaln
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from entscene.inference.regroup import Move, Points, Prior, gaussian_score, regroup
+from entscene.inference.regroup import Move, Points, Prior, gaussian_score, pick_partners, regroup
 from entscene.inference.sticky_state import Path, StickyProblem, StickyState, log_urn_weights, make_path
 from entscene.models.log_gamma import log_gamma
 
@@ -29,13 +29,10 @@ def split_and_merge(key: PRNGKeyArray, state: StickyState, problem: StickyProble
     chosen = jnp.argmax(jnp.where(members, jax.random.uniform(point_key, entity.shape), -1))
 
     def pair_up(key: PRNGKeyArray) -> tuple[Array, Array]:
-        near, anywhere, priority = jax.random.uniform(key, (3, len(entity)), jnp.float32)
-        n_ranks = problem.neighbours.shape[1]
-        rank = (near * 2 * n_ranks).astype(jnp.int32)
-        stranger = (anywhere * problem.real_item.sum(dtype=jnp.int32)).astype(jnp.int32)
-        partner = jnp.where(rank < n_ranks, problem.neighbours[jnp.arange(len(entity)), rank], stranger)
+        kind, which, priority = jax.random.uniform(key, (3, len(entity)), jnp.float32)
+        partner = pick_partners(which, kind < 0.5, problem.neighbours, problem.real_item.sum(dtype=jnp.int32))
         # Every crowd of like points gets about the same attention, however large it is.
-        priority = -jnp.log(priority) * problem.crowd
+        priority = priority * problem.crowd
         return partner, jnp.where(single & (jnp.arange(len(entity)) != chosen), jnp.inf, priority)
 
     def evaluate(key: PRNGKeyArray, move: Move, log_weight: Array) -> tuple[Array, Array, Array]:

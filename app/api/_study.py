@@ -1,6 +1,8 @@
 """What `compare` and `ablate` share: several fits of one table, judged alike and saved together."""
 
 import json
+import os
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -13,7 +15,7 @@ from entscene.api.evaluate import evaluate
 from entscene.api.fit import fit
 from entscene.api.result import Result
 from entscene.features.tracklets import Tracklets
-from entscene.features.writing import write_csv
+from entscene.features.writing import staged, write_csv
 from entscene.inference.runner import Schedule
 
 MEASURES = (
@@ -24,6 +26,16 @@ ACCURACY_CHARTS = [
     ("pk", "Pk against the true scenes (lower is better)", None),
     ("adjusted_rand", "Adjusted Rand index against the true entities (higher is better)", None),
 ]
+
+
+class Study(ABC):
+    @abstractmethod
+    def write(self, folder: Path) -> None:
+        """Write the tables and the report straight into a folder."""
+
+    def save(self, out: str | os.PathLike[str]) -> None:
+        with staged(out) as folder:
+            self.write(folder)
 
 
 def fit_quietly(

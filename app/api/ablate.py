@@ -1,6 +1,5 @@
 """Fit variants of the model, and compare them by held-out prediction and by accuracy."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,7 +15,6 @@ from entscene.api.executors import open_executor, run_jobs
 from entscene.api.result import Result
 from entscene.features.errors import InputError
 from entscene.features.tracklets import read_tracklets
-from entscene.features.writing import staged
 from entscene.inference.blocked import BlockedGibbs
 from entscene.inference.checks import predictive_checks
 from entscene.inference.held_out import hold_out
@@ -34,7 +32,7 @@ _CHARTS = [
 
 
 @dataclass(frozen=True, repr=False)
-class Ablation:
+class Ablation(_study.Study):
     """docs/comparing.md lists the columns."""
 
     table: pd.DataFrame
@@ -46,10 +44,6 @@ class Ablation:
     results: dict[str, Result]
     """Each variant's fit to the whole table."""
     run: dict[str, Any]
-
-    def save(self, out: str | os.PathLike[str]) -> None:
-        with staged(out) as folder:
-            self.write(folder)
 
     def write(self, folder: Path) -> None:
         from entscene.report import write_comparison

@@ -1,6 +1,5 @@
 """Run several samplers on one posterior, and set their mixing, cost and accuracy side by side."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
@@ -15,7 +14,6 @@ from entscene.api.executors import run_jobs
 from entscene.api.result import Result
 from entscene.features.errors import InputError
 from entscene.features.tracklets import Tracklets, read_tracklets
-from entscene.features.writing import staged
 from entscene.inference.diagnostics import rhat_and_ess
 from entscene.inference.paper.algorithms import MergeInference, PaperKernel
 from entscene.inference.runner import Schedule
@@ -33,7 +31,7 @@ _CHARTS = [
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
+class Comparison(_study.Study):
     """docs/comparing.md lists the columns."""
 
     table: pd.DataFrame
@@ -42,10 +40,6 @@ class Comparison:
     """One row a candidate boundary, with its probability under the reference and each sampler."""
     results: dict[str, Result]
     run: dict[str, Any]
-
-    def save(self, out: str | os.PathLike[str]) -> None:
-        with staged(out) as folder:
-            self.write(folder)
 
     def write(self, folder: Path) -> None:
         from entscene.report import write_comparison
