@@ -1,6 +1,7 @@
 """The command line: finds the modules in `entscene.commands` and turns failures into messages."""
 
 import argparse
+import gc
 import io
 import os
 import pkgutil
@@ -60,6 +61,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal cannot show is no reason to fail.
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Importing and tracing make millions of objects that last, and collecting would only rescan them.
+    gc.set_threshold(50_000)
     try:
         parser = build_parser()
         args = parser.parse_args(argv)

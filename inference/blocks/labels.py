@@ -58,7 +58,7 @@ def _redraw_copies(
 
     def log_likelihood(hyper: Hyper) -> Array:
         copy_prob = _copy_prob(hyper, problem)
-        return quick.log(copy_prob * repeats + (1 - copy_prob) * if_drawn).sum()
+        return quick.dot_rows(quick.log(copy_prob * repeats + (1 - copy_prob) * if_drawn), problem.real_item)
 
     # The log odds are known to about the smaller step where copies are common, and the larger where rare.
     directions = jnp.vstack([3 / jnp.sqrt(1.0 + problem.n_items) * jnp.eye(2), jnp.eye(2)])
@@ -116,7 +116,8 @@ def _filter(
             jnp.zeros(n_items, bool),
             state.entity_mean,
         )
-    points = item_points(state.hyper, problem)
+    points, half_squares = item_points(state.hyper, problem), quick.dot_rows(means, means) / 2
+    products = points.mean.astype(jnp.float32) @ means.T
     linked = jnp.where(problem.predecessor < 0, n_items, problem.predecessor)
     successor = (
         jnp.full(n_items, -1, jnp.int32).at[linked].set(jnp.arange(n_items, dtype=jnp.int32), mode="drop")
@@ -129,9 +130,8 @@ def _filter(
         item = jnp.where(place < batches.first_item[batch + 1], batches.items[place], n_items)
         own, before, after = label[item], problem.predecessor[item], successor[item]
 
-        closeness = points.mean[item].astype(jnp.float32) @ means.T - (means**2).sum(axis=1) / 2
         evidence = (
-            points.precision[item, None] * closeness
+            points.precision[item, None] * (products[item] - half_squares)
             + _overlap_evidence(batch, owner[label], state, problem)[:, owner]
         )
         named = problem.label[item, None]
