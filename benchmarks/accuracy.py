@@ -17,7 +17,7 @@ from entscene.inference.diagnostics import rhat_and_ess
 from entscene.inference.measures import adjusted_rand, f_scene, pk
 
 EPISODES = [f"bbt_s01e0{number}" for number in (1, 2, 3, 4)]
-BRIEF = {"chains": 2, "warmup": 100, "draws": 100, "progress": False}
+BRIEF = {"chains": 2, "warmup": 150, "draws": 200, "progress": False}
 
 
 def episode(name):
@@ -94,7 +94,7 @@ def episodes():
 def starts():
     rows = []
     for name in EPISODES:
-        options = {"chains": 1, "warmup": 300, "draws": 700, "progress": False}
+        options = {"chains": 1, "warmup": 300, "draws": 3000, "progress": False}
         results = [
             entscene.fit(episode(name), init=init, seed=seed, **options)
             for seed, init in enumerate(("one", "random", "auto"))
@@ -155,7 +155,7 @@ def harder_cases():
         "30 persons of 3 to 6 tracks each",
         even.sort_values(["true_scene", "shot"]).drop(columns=["start", "end"]),
     )
-    settings = {"components": 30, "gamma": 300, "cast_size": 4.0, "cast_prior": False, "beta": 6.0}
+    settings = {"components": 30, "gamma": 300, "cast_prior": False, "beta": 4.0, "kappa": 0.9}
     yield "Simulated, no leads, 512 dimensions", entscene.simulate(5000, dims=512, settings=settings, seed=5)
 
 
@@ -181,7 +181,7 @@ def calibration():
     """Few dimensions, so that there is doubt about the entities too."""
     reliability(
         "simulated",
-        [entscene.fit(entscene.simulate(1300, dims=20, seed=seed), seed=seed, **BRIEF) for seed in range(10)],
+        [entscene.fit(entscene.simulate(1300, dims=20, seed=seed), seed=seed, **BRIEF) for seed in range(20)],
     )
 
 

@@ -8,7 +8,7 @@ SAMPLE = 2048
 """Estimates that compare all pairs use at most this many points, evenly spread."""
 MANY_DIMS = 16
 """With fewer, two faces can be close by chance, so nothing is concluded from closeness beforehand."""
-_SHRINKAGE = 0.5
+_SHRINKAGE, _LARGE_CAST = 0.5, 8
 _ALIKE = 0.2
 _HOPS = 3
 _TIGHT = 0.1
@@ -64,6 +64,10 @@ def whiten(
     centre, to_round = np.zeros(sample.shape[1]), linalg.orth(sample.T, rcond=1e-4)
     repeats = np.flatnonzero(np.bincount(item)[item] > 1)
     repeats = repeats[spread_sample(len(repeats), 2 * SAMPLE)]
+    in_tracks = features[repeats] - points[item[repeats]]
+    # With no direction to drop and none to even out, chance likenesses would only distort the features.
+    if features.shape[1] <= dimensions and _is_round(in_tracks):
+        return features
     for attempt in range(_MOST_PASSES):
         rarity, scatter = _scatter((sample - centre) @ to_round, features.shape[1], anchored and not attempt)
         centre = _centre(sample, rarity, anchored)
@@ -71,9 +75,12 @@ def whiten(
         # How the rows of a track differ shows them without it.
         swamped = np.linalg.norm(scatter, 2) ** 2 > _SWAMPING_SHARE * (scatter**2).sum()
         if swamped and attempt == 0 and len(repeats) > len(sample):
-            scatter = (features[repeats] - points[item[repeats]]) @ to_round
+            scatter = in_tracks @ to_round
+        # In a large, even cast many likenesses are between persons, so the scatter is trusted less.
+        cast_size = 1 if swamped else len(sample) / (1 / rarity).mean()
+        shrinkage = _SHRINKAGE * max(1, cast_size / _LARGE_CAST) ** 3
         variances, directions = np.linalg.eigh(scatter.T @ scatter / len(scatter))
-        to_round = to_round @ directions / np.sqrt(variances + _SHRINKAGE * variances.mean() + 1e-6)
+        to_round = to_round @ directions / np.sqrt(variances + shrinkage * variances.mean() + 1e-6)
         if not swamped:
             break
     rounded = _unit((sample - centre) @ to_round)
@@ -83,6 +90,14 @@ def whiten(
     rows = (features - centre.astype(np.float32)) @ (to_round @ leading).astype(np.float32)
     length = np.linalg.norm(group_means(rows, item), axis=1, keepdims=True)
     return rows * np.float32(rows.shape[1] ** 0.5) / np.maximum(length, 0.1 * length.mean())[item]
+
+
+def _is_round(offsets: Float[np.ndarray, "row dim"]) -> bool:
+    """Whether the variances along all directions are equal, but for sampling error (John's statistic)."""
+    n_rows, n_dims = offsets.shape
+    squares = offsets.T.astype(float) @ offsets
+    excess = 1.1 + 2 * n_dims / max(n_rows, 1)
+    return bool(n_rows > 4 * n_dims and n_dims * (squares**2).sum() < excess * np.trace(squares) ** 2)
 
 
 def _centre(
@@ -121,12 +136,13 @@ def typical_scatter(points: Float[np.ndarray, "point dim"]) -> float:
     return float(np.median((squares * count / (count - 1).clip(1))[count > 1]))
 
 
-def look_variance(points: Float[np.ndarray, "item dim"]) -> float:
+def look_variance(points: Float[np.ndarray, "item dim"], unwhitened: Float[np.ndarray, "item raw"]) -> float:
     """Wider than the typical scatter. Real looks have heavy tails, and under a variance that fits the
     bulk of them, each odd pose of a lead becomes a person."""
     if points.shape[1] < MANY_DIMS:
         return _NARROWEST_LOOKS
-    scatter = typical_scatter(points)
+    # Whitening is fitted to these very points, and with many features it can explain all their scatter away.
+    scatter = max(typical_scatter(points), min(typical_scatter(unwhitened), _TIGHT))
     # The upper bound leaves room for entities to differ, unless all the variance is scatter.
     return float(np.clip(_LOOK_WIDENING * scatter, _NARROWEST_LOOKS, max(WIDEST_LOOKS, 1.3 * scatter)))
 

@@ -168,15 +168,18 @@ HYPERPARAMETERS = (
 def make_design(table: Any, model: str = "entscene", settings: Mapping[str, Any] | None = None) -> Design:
     """Prepare a tracklet table for `entscene_model`. This turns on JAX's double precision."""
     rows, chosen = read_tracklets(table), parse_settings(model, settings)
-    features = None if rows.features is None else standardise(rows.features)
-    item, predecessor = np.arange(len(rows.unit)), rows.predecessor
-    if features is not None and chosen.track_noise:
-        item, predecessor = find_tracks(rows, features)
-    if rows.features is not None and features is not None and chosen.whiten:
-        # Centred on their own mean, one person's looks would spread out like a whole cast.
-        anchored = one_face_dominates(rows.features, rows.overlaps)
-        features = standardise(rows.features, centre=False) if anchored else features
-        features = whiten(features, item, chosen.dimensions, anchored)
+    item, predecessor, features, look_var = np.arange(len(rows.unit)), rows.predecessor, None, None
+    if rows.features is not None:
+        features = standardise(rows.features)
+        if chosen.track_noise:
+            item, predecessor = find_tracks(rows, features)
+        unwhitened = group_means(features, item)
+        if chosen.whiten:
+            # Centred on their own mean, one person's looks would spread out like a whole cast.
+            anchored = one_face_dominates(rows.features, rows.overlaps)
+            features = standardise(rows.features, centre=False) if anchored else features
+            features = whiten(features, item, chosen.dimensions, anchored)
+        look_var = look_variance(group_means(features, item), unwhitened)
 
     first_row = np.unique(item, return_index=True)[1]
     label = np.full(len(first_row), -1)
@@ -200,7 +203,7 @@ def make_design(table: Any, model: str = "entscene", settings: Mapping[str, Any]
         features=features,
         together=np.ones(len(overlaps), int),
         context_names=rows.context_names,
-        look_var=None if features is None else look_variance(group_means(features, item)),
+        look_var=look_var,
     )
 
 

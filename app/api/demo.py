@@ -9,4 +9,4 @@ from entscene.api.simulate import simulate
 
 def demo(seed: int = 0, **options: Any) -> Result:
     """Fit a simulated episode, whose truth the result carries for `evaluate`. Options are those of `fit`."""
-    return fit(simulate(1200, seed=seed), seed=seed, **options)
+    return fit(simulate(1200, settings={"kappa": 0.9}, seed=seed), seed=seed, **options)

@@ -265,5 +265,14 @@ def test_a_real_lead_stays_whole_alone_or_beside_a_guest(shared, ranks):
 
 
 @slow
+def test_a_large_even_cast_in_many_dimensions_is_neither_split_nor_joined():
+    settings = {"components": 30, "gamma": 300, "cast_prior": False, "beta": 4.0, "kappa": 0.9}
+    table = entscene.simulate(3000, dims=512, settings=settings)
+    result = entscene.fit(table, **BRIEF | {"warmup": 100})
+    assert abs(len(result.entities) - table.true_entity.nunique()) <= 1
+    assert adjusted_rand(table.true_entity, result.tracklets.entity) > 0.99
+
+
+@slow
 def test_a_truncation_set_by_hand_never_binds_silently(episode):
     assert "components" in entscene.fit(episode, settings={"components": 3}, **BRIEF).run["verdict"]

@@ -90,6 +90,17 @@ def test_only_one_persons_embeddings_keep_their_origin():
     assert not keeps_origin(1.2, start=in_pairs, end=in_pairs + 1), "faces that share the screen are as alike"
 
 
+def test_few_features_are_whitened_only_if_their_noise_is_not_round():
+    def whitened(table):
+        one, other = (make_design(table, settings={"whiten": on}).features for on in (True, False))
+        return not np.array_equal(one, other)
+
+    rng, table = np.random.default_rng(0), tracks(np.arange(100) % 5, dims=24)
+    rows = np.stack(table.features) + rng.normal(0, 0.7, (100, 24)).repeat(4, axis=0)
+    assert not whitened(table.assign(features=list(rows)))
+    assert whitened(table.assign(features=list(rows * np.geomspace(1, 4, 24))))
+
+
 def test_too_many_names_are_refused():
     with pytest.raises(InputError, match="at most 4,096 entities"):
         make_design(pd.DataFrame({"entity": [f"name {number}" for number in range(5000)]}))
