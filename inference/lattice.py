@@ -11,7 +11,7 @@ from numpyro.distributions.transforms import biject_to
 from entscene.inference.state import Hyper
 from entscene.models.entscene import prior
 
-_POINTS = 12
+_POINTS = 16
 _FARTHEST = 25.0
 """No prior has mass beyond this, and differences of log-gammas there are mere rounding."""
 
@@ -22,21 +22,24 @@ def lattice_walk(
     log_density: Callable[[Array], Array],
     directions: Float[Array, "step dim"],
 ) -> Float[Array, " dim"]:
-    """Along each direction, lay evenly spaced points through the current one, and pick one by density.
+    """Along each direction, lay evenly spaced points through the current one, and move to the point whose
+    quantile among them is the opposite of its own.
 
     The current point's place among them is uniform, so every point would have laid the same ones with
-    the same probability. That makes the step exact. A direction must not depend on the point, and works
-    best if it is about one standard deviation long.
+    the same probability. That makes the step exact. Going to the far side undoes the pull of the variables
+    that were just drawn given this one. A direction must not depend on the point, and works best if it is
+    about one standard deviation long.
     """
-    noise = jax.random.uniform(key, (len(directions), _POINTS + 2))
+    noise = jax.random.uniform(key, (len(directions), 3))
 
     def step(point: Array, direction: Array, uniform: Array) -> Array:
-        spacing = 0.35 / jnp.sqrt(1.005 - uniform[0])  # now and then wide, to come in from a poor start
-        steps = jnp.arange(_POINTS) - jnp.floor(uniform[1] * _POINTS)
-        points = point + spacing * steps[:, None] * direction
-        density = jax.vmap(log_density)(points)
-        density = jnp.where(jnp.isnan(density), -jnp.inf, density)
-        return points[jnp.argmax(density - jnp.log(-jnp.log(uniform[2:])))]
+        spacing = 0.45 / jnp.sqrt(1.01 - uniform[0])  # now and then wide, to come in from a poor start
+        own = jnp.floor(uniform[1] * _POINTS).astype(jnp.int32)
+        points = point + spacing * (jnp.arange(_POINTS) - own)[:, None] * direction
+        weight = jax.nn.softmax(jnp.nan_to_num(jax.vmap(log_density)(points), nan=-jnp.inf))
+        cumulative = jnp.cumsum(weight)
+        opposite = 1 - (cumulative[own] - uniform[2] * weight[own])
+        return points[jnp.argmax((cumulative >= opposite * cumulative[-1]) & (weight > 0))]
 
     def unless_zero(point: Array, given: tuple[Array, Array]) -> tuple[Array, None]:
         return jax.lax.cond(given[0].any(), step, lambda *_: point, point, *given), None
