@@ -4,7 +4,6 @@ python benchmarks/sweeps.py [ROWS ...]
 """
 
 import sys
-import time
 
 import jax
 import numpy as np
@@ -24,24 +23,28 @@ CASES = {
 }
 
 
-def measure(table, model, settings, sweeps):
-    """One chain, as `fit` runs it: recording and `lp` included."""
+def measure(table, model, settings, sweeps, peer):
+    """One chain, as `fit` runs it: recording and `lp` included. Taking turns puts both under one load."""
     design = make_design(table, model, settings | {"components": 100})
-    began = time.perf_counter()
-    run_chains(BlockedGibbs(), design, Schedule(chains=1, warmup=sweeps, draws=1))
-    cold = time.perf_counter() - began
-    seconds = run_chains(BlockedGibbs(), design, Schedule(chains=1, warmup=sweeps, draws=sweeps)).seconds
-    return design.n_items, 1000 * seconds["sampling"] / (2 * sweeps), cold - seconds["sampling"] / 2
+
+    def run():
+        return run_chains(BlockedGibbs(), design, Schedule(chains=1, warmup=sweeps, draws=sweeps)).seconds
+
+    compiling = run()["compiling"]
+    turns = [
+        (1000 * run()["sampling"] / (2 * sweeps), milliseconds(peer, sweeps // 4, sweeps // 4)[0])
+        for _ in range(5)
+    ]
+    return design.n_items, *np.median(turns, axis=0), compiling
 
 
 def main(sizes):
     rows = []
     for size in sizes:
-        table, sweeps = entscene.simulate(size, seed=3), max(25, 300_000 // size)
+        table, sweeps = entscene.simulate(size, seed=3), max(15, 300_000 // size)
         peer = dynamax_sweep(size, 128, 100)
         for name, (model, settings, dropped) in CASES.items():
-            items, ours, setup = measure(table.drop(columns=dropped), model, settings, sweeps)
-            theirs = np.median([milliseconds(peer, 3, 3)[0] for _ in range(5)])
+            items, ours, theirs, setup = measure(table.drop(columns=dropped), model, settings, sweeps, peer)
             rows.append(
                 [
                     f"{size:,}",
@@ -54,9 +57,7 @@ def main(sizes):
                 ]
             )
             print(*rows[-1], file=sys.stderr)
-    print_table(
-        ["Rows", "Model", "Items", "Sweep, ms", "Dynamax, ms", "Ratio", "Set-up and compiling, s"], rows
-    )
+    print_table(["Rows", "Model", "Items", "Sweep, ms", "Dynamax, ms", "Ratio", "Compiling, s"], rows)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,6 @@ does not introduce a look.
 import jax
 import jax.numpy as jnp
 from jax.nn import log_sigmoid
-from jax.scipy.special import gammaln
 from jaxtyping import Array, Float
 
 from entscene.inference.blocks.looks import recalls_by_look, repertoire_log_prob
@@ -16,6 +15,7 @@ from entscene.inference.blocks.rates import boundary_log_prob, flag_log_prob, fl
 from entscene.inference.problem import Problem
 from entscene.inference.scenes import Scenes, current_scenes
 from entscene.inference.state import State
+from entscene.models import quick
 from entscene.models.distributions import LogGamma, LogitBeta, log_prob_not_empty
 from entscene.models.entscene import prior
 from entscene.models.sequences import count_earlier, scene_age, youth
@@ -39,7 +39,8 @@ def log_joint(state: State, problem: Problem) -> Float[Array, ""]:
         )
         repeats = count_earlier(state.look, scenes.fresh, scenes.of_item)
         total += (
-            repertoire_log_prob(hyper, seen, recalls, scenes, state, problem) + gammaln(recalls.clip(1)).sum()
+            repertoire_log_prob(hyper, seen, recalls, scenes, state, problem)
+            + quick.gammaln(recalls.clip(1)).sum()
         )
         total += jnp.where(scenes.fresh & ~state.recalled, jnp.log(repeats.astype(float)), 0).sum()
         total += normal_log_prob(state.look_offset, recalls > 0, hyper.look_var, problem)
@@ -54,7 +55,7 @@ def _casts_and_draws(state: State, problem: Problem, scenes: Scenes) -> Float[Ar
         jnp.where(problem.real_weight, of_weights, 0).sum()
         + jnp.where(problem.real_entity & problem.sparse, of_logits, 0).sum()
     )
-    n_draws, log_normaliser = scenes.n_draws(), gammaln(weight)
+    n_draws, log_normaliser = scenes.n_draws(), quick.gammaln(weight)
 
     def add(_: Array, scene: Array, real: Array, total: Array) -> Array:
         cast, log_share, video = (

@@ -16,8 +16,8 @@ import jax.numpy as jnp
 from jax.ops import segment_sum
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from entscene.inference import quick
 from entscene.inference.scenes import positions
+from entscene.models import quick
 from entscene.models.sequences import group_order
 
 _MERGE, _MOVE_ONE = 0.5, 0.3
@@ -103,26 +103,37 @@ def regroup(
     otherwise it is over partitions. `refinements` steps, at least one, sharpen each split. `scored` is false
     where `evaluate` gives whole ratios and no log densities, which saves scoring the present state.
     """
-    n_slots = len(usable)
+    n_slots, n_pairs = len(usable), min(-(-len(usable) // 2), len(labels))
+    rough = Points(*(each.astype(jnp.float32) for each in points))  # proposals need no more
+
+    def propose(key: PRNGKeyArray, labels: Array, empty: Array) -> tuple[Move, Array, Array]:
+        pair_key, turn_key, slot_key, deal_key = jax.random.split(key, 4)
+        partner, priority = pair_up(pair_key)
+        first = _some(turn_key, _claims(labels, partner, priority, points.precision > 0, n_slots), n_pairs)
+        if labelled:
+            spare = group_order(
+                jnp.where(empty, jax.random.bits(slot_key, (n_slots,), jnp.uint32) >> 1, 2**31)
+            )
+        else:
+            spare = positions(empty, n_slots)
+        return _propose(
+            deal_key, labels, rough, prior, first, partner[first], spare, empty.sum(), refinements
+        )
+
+    def stay(_: PRNGKeyArray, labels: Array, __: Array) -> tuple[Move, Array, Array]:
+        nowhere, never = jnp.full(n_pairs, n_slots, labels.dtype), jnp.zeros(n_pairs, bool)
+        return (
+            Move(labels, nowhere, nowhere, never, never),
+            jnp.full_like(labels, n_pairs),
+            jnp.zeros(n_pairs),
+        )
 
     def one_round(count: Array, carry: tuple[Array, Any, Array]) -> tuple[Array, Any, Array]:
         labels, parameters, score = carry
-        pair_key, slot_key, deal_key, evaluate_key, accept_key = jax.random.split(
-            jax.random.fold_in(key, count), 5
-        )
-        partner, priority = pair_up(pair_key)
-        # Round 0 proposes nothing and scores the present state, so that `evaluate` is compiled once.
-        first = _claims(
-            labels, partner, jnp.where(count > 0, priority, jnp.inf), points.precision > 0, n_slots
-        )
+        move_key, evaluate_key, accept_key = jax.random.split(jax.random.fold_in(key, count), 3)
         empty = usable & (segment_sum(points.precision, labels, n_slots) == 0)
-        if labelled:
-            spare = group_order(jnp.where(empty, jax.random.randint(slot_key, (n_slots,), 0, 2**30), 2**30))
-        else:
-            spare = positions(empty, n_slots)
-        move, pair, log_ratio = _propose(
-            deal_key, labels, points, prior, first, partner[first], spare, empty.sum(), refinements
-        )
+        # Round 0 proposes nothing and scores the present state, so that `evaluate` is compiled once.
+        move, pair, log_ratio = jax.lax.cond(count > 0, propose, stay, move_key, labels, empty)
 
         proposed, new_score, correction = evaluate(evaluate_key, move, parameters)
         gain = new_score - score
@@ -148,14 +159,21 @@ def _tickets(priority: Float[Array, " point"], valid: Bool[Array, " point"]) -> 
     return jnp.where(valid, (bits << 24) + jnp.arange(len(priority)), _NO_TICKET)
 
 
-def _claims(labels: Array, partner: Array, priority: Array, real: Array, n_slots: int) -> Int[Array, " pair"]:
-    """The first points of the pairs that claim their clusters."""
+def _claims(
+    labels: Array, partner: Array, priority: Array, real: Array, n_slots: int
+) -> Bool[Array, " point"]:
+    """Marks the first points of the pairs that claim their clusters."""
     valid = real & real[partner] & (partner != jnp.arange(len(partner))) & jnp.isfinite(priority)
     ticket = _tickets(priority, valid)
     best = jnp.full(n_slots, _NO_TICKET).at[jnp.append(labels, labels[partner])].min(jnp.tile(ticket, 2))
-    return positions(
-        valid & (best[labels] == ticket) & (best[labels[partner]] == ticket), min(n_slots, len(labels))
-    )
+    return valid & (best[labels] == ticket) & (best[labels[partner]] == ticket)
+
+
+def _some(key: PRNGKeyArray, marked: Bool[Array, " point"], size: int) -> Int[Array, " size"]:
+    """Up to `size` of the marked points, from a random place on, and then `len(marked)`."""
+    shift = (jax.random.uniform(key) * len(marked)).astype(jnp.int32)
+    found = positions(jnp.roll(marked, -shift), size)
+    return jnp.where(found < len(marked), (found + shift) % len(marked), found)
 
 
 def _propose(
@@ -223,7 +241,7 @@ def _logit_of_first_side(
 ) -> Float[Array, " point"]:
     """Divide each claimed set between its anchors, or start with the first alone; then let every point
     go where the others predict it best. This reads the claimed set, never how that is now divided."""
-    mean, precision = (each.astype(jnp.float32) for each in points)
+    mean, precision = points
     prior_precision, n_dims = jnp.float32(1 / prior.variance), jnp.float32(prior.n_dims)
     is_first, is_second = (anchor[pair] == jnp.arange(len(pair)) for anchor in (first, second))
     squares, sides = quick.dot_rows(mean, mean), jnp.arange(2)[:, None]

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax.nn import log_sigmoid
 from jaxtyping import Array, Bool, Float, Int
 
-from entscene.inference import quick
 from entscene.inference.problem import Problem
 from entscene.inference.state import State
+from entscene.models import quick
 from entscene.models.sequences import latest
 
 Carry = TypeVar("Carry")

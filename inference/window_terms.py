@@ -10,9 +10,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from entscene.inference import quick
 from entscene.inference.problem import Problem
 from entscene.inference.state import State
+from entscene.models import quick
 from entscene.models.sequences import MATURE_AGE, youth
 
 _STRIDE = 32

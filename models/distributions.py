@@ -5,10 +5,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax.nn import log_sigmoid
-from jax.scipy.special import gammaln, xlogy
+from jax.scipy.special import xlogy
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from numpyro.distributions import Distribution, constraints
 
+from entscene.models import quick
 from entscene.models.log_gamma import log_gamma
 from entscene.models.sequences import AnyArray, count_earlier, group_order, run_start, scene_age, youth
 
@@ -60,7 +61,7 @@ class LogGamma(_Joint):
 
     def log_prob(self, value: Any) -> Array:
         shape, rate = self.given
-        return shape * (value + jnp.log(rate)) - rate * jnp.exp(value) - gammaln(shape)
+        return shape * (value + jnp.log(rate)) - rate * jnp.exp(value) - quick.gammaln(shape)
 
 
 class LogitBeta(_Joint):
@@ -75,7 +76,7 @@ class LogitBeta(_Joint):
 
     def log_prob(self, value: Any) -> Array:
         successes, failures = shapes = self.given[0]
-        log_beta = gammaln(shapes).sum(axis=0) - gammaln(successes + failures)
+        log_beta = quick.gammaln(shapes).sum(axis=0) - quick.gammaln(successes + failures)
         return successes * log_sigmoid(value) + failures * log_sigmoid(-value) - log_beta
 
 

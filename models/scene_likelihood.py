@@ -13,8 +13,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.nn import log_sigmoid
-from jax.scipy.special import gammaln
 from jaxtyping import Array, Float
+
+from entscene.models import quick
 
 
 class Grid(NamedTuple):
@@ -52,5 +53,5 @@ def log_grid_error(
 ) -> Float[Array, "row scene"]:
     """The log of R over the grid's value for it; 0 for a scene with no draws."""
     on_grid = sum_nodes(log_integrand(grid, n_draws) - mass * grid.node[:, None, None])
-    of_mass, of_draws, of_both = gammaln(jnp.stack([mass, n_draws, mass + n_draws]))
+    of_mass, of_draws, of_both = quick.gammaln(jnp.stack([mass, n_draws, mass + n_draws]))
     return jnp.where(n_draws > 0, of_mass + of_draws - of_both - on_grid, 0)

@@ -9,7 +9,8 @@ AnyArray = Array | np.ndarray
 """A design holds NumPy arrays, and a problem JAX ones."""
 MATURE_AGE = 16
 """From this many candidates on, a scene's age no longer changes its chance of ending."""
-_INDEX_BITS = 24
+_INDEX_BITS = 21
+"""Room for a million items, and three such numbers fit in one word."""
 
 
 def latest(marked: Bool[Array, " n"]) -> Int[Array, " n"]:
@@ -44,9 +45,10 @@ def count_earlier(
     label: Int[Array, " item"], member: Bool[Array, " item"], scene: Int[Array, " item"] | None = None
 ) -> Int[Array, " item"]:
     """For each member, how many earlier members have its label, within its scene if scenes are given."""
-    order = group_order(jnp.where(member, label, -1))
-    opens = jnp.zeros_like(member)
-    for key in (label, member) if scene is None else (label, member, scene):
-        opens |= key[order] != key[jnp.roll(order, 1)]
+    group = jnp.where(member, label + 1, 0).astype(jnp.int64)
+    if scene is not None:  # with scenes first, the items are nearly in order already
+        group += scene.astype(jnp.int64) << _INDEX_BITS
+    order = group_order(group)
+    opens = group[order] != jnp.roll(group[order], 1)
     rank = jnp.arange(len(label), dtype=jnp.int32) - latest(opens)
     return jnp.where(member, jnp.zeros_like(rank).at[order].set(rank, unique_indices=True), 0)

@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from entscene.inference import quick
 from entscene.inference.problem import Problem
 from entscene.inference.scenes import current_scenes
 from entscene.inference.state import State
+from entscene.models import quick
 from entscene.models.entscene import WEIGHT_FLOOR, prior
 from entscene.models.sequences import count_earlier
 

@@ -12,7 +12,6 @@ import jax.numpy as jnp
 from jax.scipy.special import gammaln
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from entscene.inference import quick
 from entscene.inference.problem import Problem
 from entscene.inference.scenes import log_prob_unused
 from entscene.inference.state import State
@@ -23,7 +22,7 @@ from entscene.inference.window_terms import (
     make_draws,
     open_window,
 )
-from entscene.models import partition
+from entscene.models import partition, quick
 from entscene.models.categorical import choose
 from entscene.models.distributions import log_prob_not_empty
 from entscene.models.entscene import boundary_log_odds

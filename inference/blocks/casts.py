@@ -5,11 +5,11 @@ import jax.numpy as jnp
 from jax.nn import log_sigmoid
 from jaxtyping import Array, PRNGKeyArray
 
-from entscene.inference import quick
 from entscene.inference.lattice import redraw_hyper
 from entscene.inference.problem import Problem
 from entscene.inference.scenes import cast_log_likelihood, current_scenes
 from entscene.inference.state import Hyper, State
+from entscene.models import quick
 from entscene.models.log_gamma import log_gamma
 from entscene.models.sequences import count_earlier
 

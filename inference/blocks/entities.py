@@ -7,13 +7,13 @@ import jax.numpy as jnp
 from jax.ops import segment_sum
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from entscene.inference import quick
 from entscene.inference.blocks.labels import log_odds_if_same
 from entscene.inference.gaussians import blurred, look_points, random_partners, run_points, spread
 from entscene.inference.problem import Problem
 from entscene.inference.regroup import Move, Prior, gaussian_score, pool, regroup
 from entscene.inference.scenes import Scenes, cast_log_likelihood, current_scenes
 from entscene.inference.state import State
+from entscene.models import quick
 from entscene.models.distributions import LogGamma, LogitBeta
 from entscene.models.log_gamma import log_gamma
 from entscene.models.sequences import count_earlier

@@ -5,12 +5,12 @@ import jax.numpy as jnp
 from jax.scipy.special import logit
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from entscene.inference import quick
 from entscene.inference.gaussians import item_points, spread
 from entscene.inference.lattice import redraw_hyper
 from entscene.inference.problem import LABEL_BATCH, Problem
 from entscene.inference.scenes import Scenes, current_scenes
 from entscene.inference.state import Hyper, State
+from entscene.models import quick
 from entscene.models.entscene import copy_probability
 from entscene.models.log_gamma import log_gamma
 from entscene.models.sticky_chain import sample_sticky_chain

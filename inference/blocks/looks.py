@@ -6,13 +6,13 @@ from jax.nn import log_sigmoid
 from jax.ops import segment_sum
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from entscene.inference import quick
 from entscene.inference.gaussians import random_partners, run_points, spread
 from entscene.inference.lattice import redraw_hyper
 from entscene.inference.problem import Problem
 from entscene.inference.regroup import Move, Prior, gaussian_score, pool, regroup
 from entscene.inference.scenes import Scenes, current_scenes
 from entscene.inference.state import Hyper, State
+from entscene.models import quick
 from entscene.models.log_gamma import log_gamma
 from entscene.models.sequences import count_earlier
 

@@ -4,12 +4,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from entscene.inference import quick
 from entscene.inference.gaussians import blurred, item_points, look_points, spread
 from entscene.inference.lattice import redraw_hyper
 from entscene.inference.problem import Problem
 from entscene.inference.regroup import Points, pool
 from entscene.inference.state import Hyper, State
+from entscene.models import quick
 from entscene.models.distributions import track_log_prob
 from entscene.models.entscene import NOISE_FLOOR
 

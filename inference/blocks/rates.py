@@ -5,10 +5,10 @@ import jax.numpy as jnp
 from jax.scipy.special import xlog1py, xlogy
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from entscene.inference import quick
 from entscene.inference.lattice import redraw_hyper
 from entscene.inference.problem import Problem
 from entscene.inference.state import Hyper, State
+from entscene.models import quick
 from entscene.models.entscene import boundary_log_odds
 from entscene.models.sequences import scene_age, youth
 

@@ -5,11 +5,11 @@ import jax.numpy as jnp
 from jax.scipy.special import gammaln, logsumexp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from entscene.inference import quick
 from entscene.inference.lattice import redraw_hyper
 from entscene.inference.problem import Problem
 from entscene.inference.scenes import current_scenes
 from entscene.inference.state import Hyper, State
+from entscene.models import quick
 from entscene.models.distributions import Casts, LogGamma
 from entscene.models.entscene import WEIGHT_FLOOR
 from entscene.models.log_gamma import log_gamma

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special
 
-from entscene.inference import quick
+from entscene.models import quick
 
 
 @given(st.floats(-25, 25))
