@@ -14,7 +14,7 @@ TABLE = dialogue(["ab", "cd", "ae", "bcf", "gh", "ad"])
 def faces(n_tracks=60):
     rng = np.random.default_rng(0)
     track = np.repeat(np.arange(n_tracks), 4)
-    features = rng.normal(size=(3, 32))[track % 3] + 0.4 * rng.normal(size=(n_tracks, 32))[track]
+    features = rng.normal(size=(3, 64))[track % 3] + 0.4 * rng.normal(size=(n_tracks, 64))[track]
     return pd.DataFrame({"track": track, "features": list(features + 0.2 * rng.normal(size=features.shape))})
 
 
