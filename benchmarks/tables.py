@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from timing import print_table
 
 from entscene.features.tracklets import read_tracklets
 from entscene.features.writing import write_csv, write_npz
@@ -37,18 +38,15 @@ def measure(path):
     return time.process_time() - began, int(peak) / 1024
 
 
-def main():
-    print(
-        "| Format | Rows | Features | CPU seconds | Peak MB of the process |\n| --- | --- | --- | --- | --- |"
-    )
+def costs():
     with tempfile.TemporaryDirectory() as folder:
         for suffix, rows, width in CASES:
             path = Path(folder, f"table.{suffix}")
             write(path, rows, width)
             with multiprocessing.get_context("spawn").Pool(1) as pool:
                 seconds, peak = pool.apply(measure, (path,))
-            print(f"| {suffix} | {rows:,} | {width} | {seconds:.2f} | {peak:.0f} |", flush=True)
+            yield suffix, f"{rows:,}", width, f"{seconds:.2f}", f"{peak:.0f}"
 
 
 if __name__ == "__main__":
-    main()
+    print_table(["Format", "Rows", "Features", "CPU seconds", "Peak MB of the process"], costs())

@@ -35,16 +35,20 @@ class Cost(NamedTuple):
     megabytes: float
 
 
+# A process inherits its parent's peak memory, so a small one stands between.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run([sys.executable, *sys.argv[1:]], stdout=subprocess.DEVNULL, check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+"""
+
+
 def in_process(arguments, **environment):
     """The seconds and peak memory of a fresh Python (Linux)."""
-    began = time.perf_counter()
-    child = subprocess.Popen(
-        [sys.executable, *map(str, arguments)], env=os.environ | environment, stdout=subprocess.DEVNULL
-    )
-    _, child.returncode, usage = os.wait4(child.pid, 0)
-    if child.returncode:
-        raise RuntimeError(f"{arguments} failed")
-    return Cost(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    command = [sys.executable, "-c", _LAUNCHER, *map(str, arguments)]
+    return Cost(*map(float, subprocess.check_output(command, env=os.environ | environment).split()))
 
 
 def print_table(header, rows):
