@@ -28,6 +28,8 @@ from entscene.models.runtime import use_compilation_cache
 
 _CHUNK, WATCH_EVERY = 25, 5
 _WARMUP, _FIRST_CHECK = 100, 150
+_MAX_DRAWS, _MAX_DRAWS_OF_NAMES = 4000, 8000
+"""Tables of names alone are held to stricter diagnostics."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Schedule:
     chains: int = 4
     warmup: int | None = None
     draws: int | None = None
-    max_draws: int = 4000
+    max_draws: int | None = None
     seed: int = 0
     init: str = "auto"
     keep_labels: int = 0
@@ -148,8 +150,9 @@ def run_chains(
     After warm-up, `watch` is shown the states, the design and the problem every `WATCH_EVERY` sweeps.
     """
     use_compilation_cache()
+    max_draws = schedule.max_draws or (_MAX_DRAWS if design.n_dims else _MAX_DRAWS_OF_NAMES)
     if kernel.stops_itself:
-        limits = (schedule.chains, schedule.seed, schedule.init, schedule.max_draws)
+        limits = (schedule.chains, schedule.seed, schedule.init, max_draws)
         return Run(*run_restarts(kernel, design, *limits, progress))
     kernel = kernel.for_warmup(_WARMUP if schedule.warmup is None else schedule.warmup)
     store = Checkpoint(checkpoint, kernel, design, schedule)
@@ -166,7 +169,7 @@ def run_chains(
         Record(most_labels),
         sweeps=0,
         warm_until=warmup,
-        goal=schedule.draws or min(_FIRST_CHECK, schedule.max_draws),
+        goal=schedule.draws or min(_FIRST_CHECK, max_draws),
     )
     if resume:
         now, design, problem = store.load(now, design, problem)
@@ -213,7 +216,7 @@ def run_chains(
                 skip = now.goal // 5 if schedule.warmup is None and schedule.draws is None else 0
                 chains = now.record.chains(design, skip)
                 diagnosis = diagnose(chains)
-                cap = schedule.max_draws if schedule.warmup is not None else schedule.max_draws * 5 // 4
+                cap = max_draws if schedule.warmup is not None else max_draws * 5 // 4
                 if schedule.draws or diagnosis.converged or now.goal >= cap:
                     return Run(chains, diagnosis, now.warm_until + skip, workers.seconds)
                 now.goal = min(cap, now.goal + max(2 * _CHUNK, now.goal // 4 // _CHUNK * _CHUNK))

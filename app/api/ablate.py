@@ -78,7 +78,7 @@ def ablate(
     chains: int = 4,
     warmup: int | None = None,
     draws: int | None = None,
-    max_draws: int = Schedule.max_draws,
+    max_draws: int | None = None,
     seed: int = 0,
     init: str = "auto",
     unknown: str | None = None,

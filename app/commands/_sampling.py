@@ -40,7 +40,9 @@ def add_sampling_options(parser: argparse.ArgumentParser, *, sampler: bool = Tru
     group.add_argument("--warmup", type=int, help="sweeps to discard (default: 100, and a fifth of the rest)")
     group.add_argument("--draws", type=int, help="sweeps to keep from each chain (default: until converged)")
     group.add_argument(
-        "--max-draws", type=int, help="where to stop if the chains do not converge (default: 4000)"
+        "--max-draws",
+        type=int,
+        help="where to stop if the chains do not converge (default: 4000, or 8000 for names alone)",
     )
     group.add_argument("--init", choices=("auto", "one", "random"), help="how chains start (default: auto)")
 
