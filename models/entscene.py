@@ -40,7 +40,10 @@ def prior(name: str) -> dist.Distribution:
         "cast_size": lambda: dist.LogNormal(log(5), 1.0),
         "rho": lambda: dist.Uniform(0.0, 1.0),
         "rho_track": lambda: dist.Uniform(0.0, 1.0),
-        "eps": lambda: dist.Beta(1.0, 30.0),
+        # Above a half, sharing the screen would be evidence of being one person, and trap a chain there.
+        "eps": lambda: dist.TransformedDistribution(
+            dist.Beta(1.0, 15.0), dist.transforms.AffineTransform(0.0, 0.5, dist.constraints.unit_interval)
+        ),
         # Informative: left free it falls, and every change of camera angle becomes a scene.
         "look_concentration": lambda: dist.LogNormal(log(16), 0.1),
         "look_variety": lambda: dist.LogNormal(log(3), 1.5),

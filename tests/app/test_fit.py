@@ -202,6 +202,13 @@ def test_every_start_finds_the_simulated_persons(episode, init):
     assert adjusted_rand(found.true_entity, found.entity) > 0.95
 
 
+@slow
+def test_no_chain_stays_at_one_person_where_faces_share_the_screen(shared):
+    episode = shared / "data/episodes/bbt_s01e04.npz"
+    result = entscene.fit(episode, init="one", chains=8, warmup=40, draws=10, progress=False)
+    assert result.posterior.posterior.n_entities.min() >= 8
+
+
 def test_a_few_names_name_the_clusters(episode):
     leads = episode.true_entity.value_counts().index[:2]
     named = episode.assign(
