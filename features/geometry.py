@@ -15,7 +15,7 @@ _TIGHT = 0.1
 """Clusters with less scatter than this need no help, and chance likenesses would only distort them."""
 _MOST_PASSES, _SWAMPING_SHARE = 4, 0.25
 _LOOK_WIDENING, _NARROWEST_LOOKS, WIDEST_LOOKS = 3.0, 0.05, 0.6
-_COSINE_OF_A_CAST, _COSINE_OF_ONE_FACE = 0.3, 0.75
+_COSINE_OF_AN_EVEN_CAST, _COSINE_OF_A_CAST, _COSINE_OF_ONE_FACE = 0.15, 0.3, 0.75
 """The most that two rows at random have, on average."""
 
 
@@ -150,8 +150,8 @@ def look_variance(points: Float[np.ndarray, "item dim"], unwhitened: Float[np.nd
 def one_face_dominates(features: Float[np.ndarray, "row dim"], overlaps: Int[np.ndarray, "pair 2"]) -> bool:
     """Whether these are identity embeddings (signed, and of one length) that mostly show one person.
 
-    Some networks point all faces one way. That shows as rows more alike than one person's are, or as
-    likeness between faces that share the screen.
+    Some networks point all faces one way. That shows as rows more alike than one person's are, as
+    likeness between faces that share the screen, or as a lean that nearly all rows have.
     """
     sample = features[spread_sample(len(features))].astype(float)
     length = np.linalg.norm(sample, axis=1)
@@ -164,7 +164,10 @@ def one_face_dominates(features: Float[np.ndarray, "row dim"], overlaps: Int[np.
     one, other = _unit(features[overlaps[spread_sample(len(overlaps))]].astype(float)).transpose(1, 0, 2)
     if len(overlaps) > len(features) / 20 and np.median((one * other).sum(axis=1)) > _COSINE_OF_A_CAST:
         return False
-    return bool(_COSINE_OF_A_CAST < (_unit(sample).mean(axis=0) ** 2).sum() < _COSINE_OF_ONE_FACE)
+    lean = _unit(sample) @ _unit(sample).mean(axis=0)
+    others_stand_apart = np.quantile(lean, 0.1) < lean.mean() / 2
+    least = _COSINE_OF_AN_EVEN_CAST if others_stand_apart else _COSINE_OF_A_CAST
+    return bool(least < lean.mean() < _COSINE_OF_ONE_FACE)
 
 
 def _unit(points: Float[np.ndarray, "*point dim"]) -> Float[np.ndarray, "*point dim"]:

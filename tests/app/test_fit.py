@@ -209,6 +209,11 @@ def test_no_chain_stays_at_one_person_where_faces_share_the_screen(shared):
     assert result.posterior.posterior.n_entities.min() >= 8
 
 
+def test_the_demo_finds_its_persons_and_scenes():
+    scores = entscene.evaluate(entscene.demo(progress=False))
+    assert scores.adjusted_rand > 0.95 and scores.pk < 0.15
+
+
 def test_a_few_names_name_the_clusters(episode):
     leads = episode.true_entity.value_counts().index[:2]
     named = episode.assign(
@@ -270,6 +275,18 @@ def test_a_real_lead_stays_whole_alone_or_beside_a_guest(shared, ranks):
     found = entscene.fit(table, **BRIEF | {"warmup": 100}).tracklets
     assert found.groupby("true_entity").entity.nunique().max() == 1
     assert found.entity.nunique() == len(ranks)
+
+
+@slow
+@pytest.mark.parametrize("share", [0.6, 0.7, 0.8])
+def test_a_real_lead_with_most_of_the_screen_time_stays_whole(shared, share):
+    with np.load(shared / "data/episodes/bbt_s01e01.npz") as arrays:
+        table = pd.DataFrame({name: list(arrays[name]) for name in arrays})
+    is_lead = table.true_entity == table.true_entity.mode()[0]
+    others = table[~is_lead].groupby("track").size().sample(frac=1, random_state=0).cumsum()
+    table = table[is_lead | table.track.isin(others.index[others <= is_lead.sum() * (1 - share) / share])]
+    found = entscene.fit(table, chains=2, warmup=100, draws=100, progress=False).tracklets
+    assert adjusted_rand(found.true_entity, found.entity) > 0.85
 
 
 @slow
