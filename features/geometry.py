@@ -148,7 +148,7 @@ def look_variance(points: Float[np.ndarray, "item dim"], unwhitened: Float[np.nd
 
 
 def one_face_dominates(features: Float[np.ndarray, "row dim"], overlaps: Int[np.ndarray, "pair 2"]) -> bool:
-    """Whether these are identity embeddings (signed, and of one length) that mostly show one person.
+    """Whether these are identity embeddings (signed, and of like length) that mostly show one person.
 
     Some networks point all faces one way. That shows as rows more alike than one person's are, as
     likeness between faces that share the screen, or as a lean that nearly all rows have.
@@ -157,7 +157,7 @@ def one_face_dominates(features: Float[np.ndarray, "row dim"], overlaps: Int[np.
     length = np.linalg.norm(sample, axis=1)
     if (
         sample.shape[1] < MANY_DIMS
-        or length.std() >= 0.1 * length.mean()
+        or length.std() >= 0.4 * length.mean()
         or not 0.35 < (sample < 0).mean() < 0.65
     ):
         return False
