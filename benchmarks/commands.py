@@ -86,8 +86,8 @@ def commands(folder):
         rows.append(
             [
                 f"`{name}`",
-                f"{cold.wall:.1f}",
-                f"{warm.wall:.1f}",
+                f"{cold.wall:.2f}" if cold.wall < 1 else f"{cold.wall:.1f}",
+                f"{warm.wall:.2f}" if warm.wall < 1 else f"{warm.wall:.1f}",
                 f"{second_call(function):.1f}" if function else "",
                 f"{warm.megabytes / 1024:.1f}",
             ]

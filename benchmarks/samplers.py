@@ -1,6 +1,6 @@
 """Effective draws of the scene count a second: blocked beside single-site and NumPyro, on one posterior.
 
-python benchmarks/samplers.py [faces] [names] [small]
+python benchmarks/samplers.py [faces] [names] [small] [medium]
 """
 
 import sys
@@ -56,15 +56,26 @@ def names():
         yield from race(f"Names of the first episode of {name}", first_episode(name), {}, sweeps)
 
 
-def small():
-    sweeps = {"blocked": (100, 2000), "numpyro": (100, 400)}
+def against_numpyro(name, table, settings):
+    yield from race(name, table, settings, {"blocked": (100, 2000), "numpyro": (100, 400)})
+
+
+def simulated(rows):
     settings = {"components": 8}
-    table = entscene.simulate(500, dims=32, settings=settings | {"kappa": 0.85})
-    yield from race("500 simulated faces", table, settings, sweeps)
-    yield from race("The first 300 names of bbt.csv", first_episode("bbt.csv")[:300], {}, sweeps)
+    table = entscene.simulate(rows, dims=32, settings=settings | {"kappa": 0.85})
+    yield from against_numpyro(f"{rows:,} simulated faces", table, settings)
+
+
+def small():
+    yield from simulated(500)
+    yield from against_numpyro("The first 300 names of bbt.csv", first_episode("bbt.csv")[:300], {})
+
+
+def medium():
+    yield from simulated(1200)
 
 
 if __name__ == "__main__":
     require_data()
-    parts = [globals()[name] for name in sys.argv[1:] or ["faces", "names", "small"]]
+    parts = [globals()[name] for name in sys.argv[1:] or ["faces", "names", "small", "medium"]]
     print_table(COLUMNS, (row for part in parts for row in part()))
