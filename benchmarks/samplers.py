@@ -72,7 +72,7 @@ def small():
 
 
 def medium():
-    yield from simulated(1200)
+    yield from simulated(900)
 
 
 if __name__ == "__main__":

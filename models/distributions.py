@@ -49,6 +49,21 @@ class _Discrete(_Joint):
         return jnp.broadcast_to(values, (self.n_values, *self.batch_shape)) if expand else values
 
 
+class HalfBeta(_Joint):
+    """Half of a Beta(1, `beta`). NumPyro's Gibbs samplers would take a transform's bounds for variables."""
+
+    support = constraints.interval(0.0, 0.5)
+
+    def __init__(self, beta: float) -> None:
+        super().__init__((), beta)
+
+    def draw(self, key: PRNGKeyArray) -> Array:
+        return -jnp.expm1(-jax.random.exponential(key) / self.given[0]) / 2
+
+    def log_prob(self, value: Any) -> Array:
+        return jnp.log(2 * self.given[0]) + (self.given[0] - 1) * jnp.log1p(-2 * value)
+
+
 class LogGamma(_Joint):
     """The log of a Gamma variable, which cannot underflow."""
 

@@ -15,7 +15,16 @@ import numpyro.distributions as dist
 from jaxtyping import Array, Bool, Float, Int
 
 from entscene.models.design import Design
-from entscene.models.distributions import Boundaries, Casts, CopyOrDraw, LogGamma, LogitBeta, Looks, Tracks
+from entscene.models.distributions import (
+    Boundaries,
+    Casts,
+    CopyOrDraw,
+    HalfBeta,
+    LogGamma,
+    LogitBeta,
+    Looks,
+    Tracks,
+)
 from entscene.models.sequences import AnyArray, count_earlier, latest
 
 WEIGHT_FLOOR = 1e-4
@@ -41,9 +50,7 @@ def prior(name: str) -> dist.Distribution:
         "rho": lambda: dist.Uniform(0.0, 1.0),
         "rho_track": lambda: dist.Uniform(0.0, 1.0),
         # Above a half, sharing the screen would be evidence of being one person, and trap a chain there.
-        "eps": lambda: dist.TransformedDistribution(
-            dist.Beta(1.0, 15.0), dist.transforms.AffineTransform(0.0, 0.5, dist.constraints.unit_interval)
-        ),
+        "eps": lambda: HalfBeta(15.0),
         # Informative: left free it falls, and every change of camera angle becomes a scene.
         "look_concentration": lambda: dist.LogNormal(log(16), 0.1),
         "look_variety": lambda: dist.LogNormal(log(3), 1.5),
