@@ -15,6 +15,8 @@ _TIGHT = 0.1
 """Clusters with less scatter than this need no help, and chance likenesses would only distort them."""
 _MOST_PASSES, _SWAMPING_SHARE = 4, 0.25
 _LOOK_WIDENING, _NARROWEST_LOOKS, WIDEST_LOOKS = 3.0, 0.05, 0.6
+_WIDEST_OF_FEW = 0.5
+"""A few items hold too few odd poses to need the widening."""
 _COSINE_OF_AN_EVEN_CAST, _COSINE_OF_A_CAST, _COSINE_OF_ONE_FACE = 0.15, 0.3, 0.75
 """The most that two rows at random have, on average."""
 
@@ -55,7 +57,7 @@ def whiten(
     and those that resemble them in turn. `anchored` says that the origin is the centre of all faces.
     """
     if features.shape[1] < MANY_DIMS or item.max() < MANY_DIMS:
-        return features
+        return _one_length(features, item) if anchored else features
     points = group_means(features, item)
     if typical_scatter(points) < _TIGHT:
         return features
@@ -87,7 +89,12 @@ def whiten(
     leading = np.linalg.eigh((rounded.T * rarity) @ rounded)[1][:, ::-1][:, :dimensions]
     if leading.shape[1] < min(dimensions, MANY_DIMS):
         return features
-    rows = (features - centre.astype(np.float32)) @ (to_round @ leading).astype(np.float32)
+    return _one_length((features - centre.astype(np.float32)) @ (to_round @ leading).astype(np.float32), item)
+
+
+def _one_length(
+    rows: Float[np.ndarray, "row dim"], item: Int[np.ndarray, " row"]
+) -> Float[np.ndarray, "row dim"]:
     length = np.linalg.norm(group_means(rows, item), axis=1, keepdims=True)
     return rows * np.float32(rows.shape[1] ** 0.5) / np.maximum(length, 0.1 * length.mean())[item]
 
@@ -136,19 +143,28 @@ def typical_scatter(points: Float[np.ndarray, "point dim"]) -> float:
     return float(np.median((squares * count / (count - 1).clip(1))[count > 1]))
 
 
-def look_variance(points: Float[np.ndarray, "item dim"], unwhitened: Float[np.ndarray, "item raw"]) -> float:
+def look_variance(
+    points: Float[np.ndarray, "item dim"], unwhitened: Float[np.ndarray, "item raw"], anchored: bool
+) -> float:
     """Wider than the typical scatter. Real looks have heavy tails, and under a variance that fits the
     bulk of them, each odd pose of a lead becomes a person."""
     if points.shape[1] < MANY_DIMS:
         return _NARROWEST_LOOKS
     # Whitening is fitted to these very points, and with many features it can explain all their scatter away.
     scatter = max(typical_scatter(points), min(typical_scatter(unwhitened), _TIGHT))
-    # The upper bound leaves room for entities to differ, unless all the variance is scatter.
-    return float(np.clip(_LOOK_WIDENING * scatter, _NARROWEST_LOOKS, max(WIDEST_LOOKS, 1.3 * scatter)))
+    # The upper bound leaves room for entities to differ, unless all the variance is scatter. About
+    # the centre of all faces, points that resemble no other are not scatter but strangers.
+    widest = WIDEST_LOOKS if anchored else max(WIDEST_LOOKS, 1.3 * scatter)
+    if anchored and len(points) <= MANY_DIMS:
+        widest = _WIDEST_OF_FEW
+    return float(np.clip(_LOOK_WIDENING * scatter, _NARROWEST_LOOKS, widest))
 
 
-def one_face_dominates(features: Float[np.ndarray, "row dim"], overlaps: Int[np.ndarray, "pair 2"]) -> bool:
-    """Whether these are identity embeddings (signed, and of like length) that mostly show one person.
+def keeps_origin(
+    features: Float[np.ndarray, "row dim"], overlaps: Int[np.ndarray, "pair 2"], n_items: int
+) -> bool:
+    """Whether these are identity embeddings (signed, and of like length) whose own mean is a poor centre,
+    because they mostly show one person or are few.
 
     Some networks point all faces one way. That shows as rows more alike than one person's are, as
     likeness between faces that share the screen, or as a lean that nearly all rows have.
@@ -167,7 +183,7 @@ def one_face_dominates(features: Float[np.ndarray, "row dim"], overlaps: Int[np.
     lean = _unit(sample) @ _unit(sample).mean(axis=0)
     others_stand_apart = np.quantile(lean, 0.1) < lean.mean() / 2
     least = _COSINE_OF_AN_EVEN_CAST if others_stand_apart else _COSINE_OF_A_CAST
-    return bool(least < lean.mean() < _COSINE_OF_ONE_FACE)
+    return bool((least < lean.mean() or n_items <= MANY_DIMS) and lean.mean() < _COSINE_OF_ONE_FACE)
 
 
 def _unit(points: Float[np.ndarray, "*point dim"]) -> Float[np.ndarray, "*point dim"]:

@@ -14,8 +14,8 @@ from entscene.features.geometry import (
     MANY_DIMS,
     WIDEST_LOOKS,
     group_means,
+    keeps_origin,
     look_variance,
-    one_face_dominates,
     standardise,
     whiten,
 )
@@ -174,12 +174,12 @@ def make_design(table: Any, model: str = "entscene", settings: Mapping[str, Any]
         if chosen.track_noise:
             item, predecessor = find_tracks(rows, features)
         unwhitened = group_means(features, item)
+        # Centred on their own mean, one person's looks and a few strangers would spread out alike.
+        anchored = chosen.whiten and keeps_origin(rows.features, rows.overlaps, len(unwhitened))
         if chosen.whiten:
-            # Centred on their own mean, one person's looks would spread out like a whole cast.
-            anchored = one_face_dominates(rows.features, rows.overlaps)
             features = standardise(rows.features, centre=False) if anchored else features
             features = whiten(features, item, chosen.dimensions, anchored)
-        look_var = look_variance(group_means(features, item), unwhitened)
+        look_var = look_variance(group_means(features, item), unwhitened, anchored)
 
     first_row = np.unique(item, return_index=True)[1]
     label = np.full(len(first_row), -1)

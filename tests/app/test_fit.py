@@ -292,6 +292,15 @@ def test_a_real_lead_with_most_of_the_screen_time_stays_whole(shared, share, len
 
 
 @slow
+def test_strangers_in_a_short_clip_stay_apart(shared):
+    with np.load(shared / "data/episodes/bbt_s01e04.npz") as arrays:
+        table = pd.DataFrame({name: list(arrays[name]) for name in arrays})
+    longest = table.value_counts(["true_entity", "track"]).reset_index().drop_duplicates("true_entity")
+    found = entscene.fit(table[table.track.isin(longest.track[:8])].groupby("track").head(6), **BRIEF)
+    assert len(found.entities) >= 5
+
+
+@slow
 def test_a_large_even_cast_in_many_dimensions_is_neither_split_nor_joined():
     settings = {"components": 30, "gamma": 300, "cast_prior": False, "beta": 4.0, "kappa": 0.9}
     table = entscene.simulate(3000, dims=512, settings=settings)
