@@ -154,9 +154,10 @@ def look_variance(
     scatter = max(typical_scatter(points), min(typical_scatter(unwhitened), _TIGHT))
     # The upper bound leaves room for entities to differ, unless all the variance is scatter. About
     # the centre of all faces, points that resemble no other are not scatter but strangers.
-    widest = WIDEST_LOOKS if anchored else max(WIDEST_LOOKS, 1.3 * scatter)
-    if anchored and len(points) <= MANY_DIMS:
-        widest = _WIDEST_OF_FEW
+    if anchored:
+        widest = _WIDEST_OF_FEW if len(points) <= MANY_DIMS else WIDEST_LOOKS
+    else:
+        widest = max(WIDEST_LOOKS, 1.3 * scatter)
     return float(np.clip(_LOOK_WIDENING * scatter, _NARROWEST_LOOKS, widest))
 
 
@@ -180,7 +181,8 @@ def keeps_origin(
     one, other = _unit(features[overlaps[spread_sample(len(overlaps))]].astype(float)).transpose(1, 0, 2)
     if len(overlaps) > len(features) / 20 and np.median((one * other).sum(axis=1)) > _COSINE_OF_A_CAST:
         return False
-    lean = _unit(sample) @ _unit(sample).mean(axis=0)
+    directions = _unit(sample)
+    lean = directions @ directions.mean(axis=0)
     others_stand_apart = np.quantile(lean, 0.1) < lean.mean() / 2
     least = _COSINE_OF_AN_EVEN_CAST if others_stand_apart else _COSINE_OF_A_CAST
     return bool((least < lean.mean() or n_items <= MANY_DIMS) and lean.mean() < _COSINE_OF_ONE_FACE)

@@ -40,6 +40,11 @@ def episode():
     return entscene.simulate(1200, seed=1)
 
 
+def shared_episode(shared, name):
+    with np.load(shared / f"data/episodes/{name}.npz") as stored:
+        return pd.DataFrame({column: list(values) for column, values in stored.items()})
+
+
 def test_it_runs_until_converged_and_finds_the_scenes(result, turns):
     assert result.converged and result.run["verdict"].startswith("Converged")
     required = result.diagnostics.query("required").dropna()
@@ -269,8 +274,7 @@ def test_tight_clusters_are_persons_and_the_truncation_makes_room(n_persons, dim
 @slow
 @pytest.mark.parametrize("ranks", [[0], [1], [2], [0, 5]])
 def test_a_real_lead_stays_whole_alone_or_beside_a_guest(shared, ranks):
-    with np.load(shared / "data/episodes/bbt_s01e02.npz") as stored:
-        table = pd.DataFrame({name: list(values) for name, values in stored.items()})
+    table = shared_episode(shared, "bbt_s01e02")
     table = table[table.true_entity.isin(table.true_entity.value_counts().index[ranks])]
     found = entscene.fit(table, **BRIEF | {"warmup": 100}).tracklets
     assert found.groupby("true_entity").entity.nunique().max() == 1
@@ -280,8 +284,7 @@ def test_a_real_lead_stays_whole_alone_or_beside_a_guest(shared, ranks):
 @slow
 @pytest.mark.parametrize(("share", "length_spread"), [(0.6, 0), (0.8, 0), (0.7, 0.25)])
 def test_a_real_lead_with_most_of_the_screen_time_stays_whole(shared, share, length_spread):
-    with np.load(shared / "data/episodes/bbt_s01e01.npz") as arrays:
-        table = pd.DataFrame({name: list(arrays[name]) for name in arrays})
+    table = shared_episode(shared, "bbt_s01e01")
     lengths = np.random.default_rng(0).lognormal(0, length_spread, table.track.max() + 1)
     table["features"] = list(np.stack(table.features) * lengths[table.track, None])
     is_lead = table.true_entity == table.true_entity.mode()[0]
@@ -293,8 +296,7 @@ def test_a_real_lead_with_most_of_the_screen_time_stays_whole(shared, share, len
 
 @slow
 def test_strangers_in_a_short_clip_stay_apart(shared):
-    with np.load(shared / "data/episodes/bbt_s01e04.npz") as arrays:
-        table = pd.DataFrame({name: list(arrays[name]) for name in arrays})
+    table = shared_episode(shared, "bbt_s01e04")
     longest = table.value_counts(["true_entity", "track"]).reset_index().drop_duplicates("true_entity")
     found = entscene.fit(table[table.track.isin(longest.track[:8])].groupby("track").head(6), **BRIEF)
     assert len(found.entities) >= 5
